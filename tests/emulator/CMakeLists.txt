@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.28)
+project(rdna_emulator LANGUAGES CXX)
+
+if(NOT ROCM_PATH)
+  set(ROCM_PATH "$ENV{ROCM_PATH}")
+endif()
+if(NOT EXISTS "${ROCM_PATH}/include/hip/hip_runtime_api.h")
+  message(FATAL_ERROR "Set ROCM_PATH to a prefix with HIP's headers")
+endif()
+
+add_library(emulated_hip SHARED
+  src/combined.cpp
+  src/compares.cpp
+  src/control.cpp
+  src/cross_lane.cpp
+  src/dispatch.cpp
+  src/exports.cpp
+  src/global_memory.cpp
+  src/hip_runtime.cpp
+  src/in_flight.cpp
+  src/instruction_set.cpp
+  src/lds.cpp
+  src/memory.cpp
+  src/operands.cpp
+  src/packed.cpp
+  src/program.cpp
+  src/scalar_alu.cpp
+  src/syntax.cpp
+  src/vector_float.cpp
+  src/vector_integer.cpp
+  src/vector_op.cpp
+  src/wmma.cpp)
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map")
+set_target_properties(emulated_hip PROPERTIES
+  OUTPUT_NAME amdhip64
+  SOVERSION 7
+  CXX_SCAN_FOR_MODULES OFF
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+  CXX_VISIBILITY_PRESET default  # The version script chooses what is exported.
+  LINK_DEPENDS "${exports}")
+target_compile_features(emulated_hip PRIVATE cxx_std_20)
+target_include_directories(emulated_hip PUBLIC include)
+target_include_directories(emulated_hip SYSTEM PRIVATE "${ROCM_PATH}/include")
+target_compile_definitions(emulated_hip PRIVATE __HIP_PLATFORM_AMD__)
+# Optimised in every build type, because the tests' time is spent here. The two math flags change
+# no result; they let loops over lanes vectorise.
+target_compile_options(emulated_hip PRIVATE
+  -Wall -Wextra -Werror -O3 -march=native -ffp-contract=off -fno-math-errno -fno-trapping-math
+  -fno-semantic-interposition)
+target_link_options(emulated_hip PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,defs")
+
+enable_language(HIP)
+add_library(emulator_probes MODULE probes/arithmetic.hip probes/checks.hip probes/lanes.hip)
+set_target_properties(emulator_probes PROPERTIES
+  HIP_ARCHITECTURES "gfx1151;gfx1100;gfx1201"
+  HIP_STANDARD 20
+  HIP_RUNTIME_LIBRARY None
+  HIP_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_options(emulator_probes PRIVATE
+  -Wall -Wextra -Werror -Wno-unused-command-line-argument -O3 -ffp-contract=off)
+target_link_libraries(emulator_probes PRIVATE emulated_hip)

@@ -1,0 +1,205 @@
+// A stand-in for libamdhip64. Device memory is host memory and every call is synchronous. Launches
+// go to runtime.py, which finds the kernel's code and runs it on the interpreter.
+#include <hip/hip_runtime_api.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <iterator>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+namespace {
+
+constexpr const char* kDevices[] = {"gfx1151", "gfx1100", "gfx1201", "gfx1030"};
+constexpr int kDeviceCount = std::size(kDevices);
+constexpr int kMaxThreadsPerBlock = 1024;
+constexpr int kLdsBytes = 64 * 1024;
+
+// What the compiler passes to __hipRegisterFatBinary.
+struct FatBinaryWrapper {
+  uint32_t magic;
+  uint32_t version;
+  void* bundle;
+};
+
+struct Kernel {
+  const void* bundle;
+  const char* name;
+};
+
+struct Configuration {
+  dim3 grid;
+  dim3 block;
+  size_t dynamic_lds_bytes;
+  hipStream_t stream;
+};
+
+// Mirrored in runtime.py.
+struct LaunchRequest {
+  Kernel kernel;
+  const char* target;
+  Configuration configuration;
+  void** arguments;
+};
+
+using Launcher = hipError_t (*)(const LaunchRequest*);
+
+Launcher launcher = nullptr;
+std::mutex kernels_mutex;
+std::unordered_map<const void*, Kernel> kernels;  // By the address of the host stub.
+
+thread_local int current_device = 0;
+thread_local Configuration pushed_configuration;
+thread_local hipError_t last_error = hipSuccess;
+thread_local std::string last_fault;
+
+hipError_t record(hipError_t error) {
+  if (error != hipSuccess) last_error = error;
+  return error;
+}
+
+bool is_device(int device) { return device >= 0 && device < kDeviceCount; }
+
+bool is_launchable(dim3 grid, dim3 block) {
+  const auto fits = [](uint64_t blocks, uint64_t threads) {
+    return blocks * threads > 0 && blocks * threads <= UINT32_MAX;
+  };
+  return fits(grid.x, block.x) && fits(grid.y, block.y) && fits(grid.z, block.z) &&
+         uint64_t{block.x} * block.y * block.z <= kMaxThreadsPerBlock;
+}
+
+}  // namespace
+
+extern "C" {
+
+void emulator_set_launcher(Launcher function) { launcher = function; }
+
+// Sets the text of hipErrorLaunchFailure.
+void emulator_set_fault(const char* text) { last_fault = text; }
+
+int emulator_device_index(const char* target) {
+  for (int device = 0; device < kDeviceCount; ++device) {
+    if (std::strcmp(kDevices[device], target) == 0) return device;
+  }
+  return -1;
+}
+
+void* __hipRegisterFatBinary(const FatBinaryWrapper* wrapper) { return wrapper->bundle; }
+
+void __hipUnregisterFatBinary(void*) {}
+
+void __hipRegisterFunction(void* bundle, const void* stub, char*, const char* name, ...) {
+  const std::lock_guard lock(kernels_mutex);
+  kernels[stub] = {bundle, name};
+}
+
+// Kernels find their constants in the code object.
+void __hipRegisterVar(void*, ...) {}
+
+hipError_t __hipPushCallConfiguration(dim3 grid, dim3 block, size_t lds_bytes, hipStream_t stream) {
+  pushed_configuration = {grid, block, lds_bytes, stream};
+  return hipSuccess;
+}
+
+hipError_t __hipPopCallConfiguration(dim3* grid, dim3* block, size_t* lds_bytes,
+                                     hipStream_t* stream) {
+  *grid = pushed_configuration.grid;
+  *block = pushed_configuration.block;
+  *lds_bytes = pushed_configuration.dynamic_lds_bytes;
+  *stream = pushed_configuration.stream;
+  return hipSuccess;
+}
+
+hipError_t hipLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                           size_t lds_bytes, hipStream_t stream) {
+  LaunchRequest request = {{}, kDevices[current_device], {grid, block, lds_bytes, stream}, arguments};
+  {
+    const std::lock_guard lock(kernels_mutex);
+    if (!kernels.contains(stub)) return record(hipErrorInvalidDeviceFunction);
+    request.kernel = kernels[stub];
+  }
+  if (!is_launchable(grid, block)) return record(hipErrorInvalidConfiguration);
+  if (launcher) return record(launcher(&request));
+  last_fault = "the emulator is not loaded: launch inside `with emulator.device(...)`";
+  return record(hipErrorLaunchFailure);
+}
+
+hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
+
+const char* hipGetErrorString(hipError_t error) {
+  switch (error) {
+    case hipSuccess:
+      return "no error";
+    case hipErrorLaunchFailure:
+      return last_fault.c_str();
+    case hipErrorInvalidConfiguration:
+      return "invalid configuration argument";
+    case hipErrorInvalidDevice:
+      return "invalid device ordinal";
+    case hipErrorInvalidDeviceFunction:
+      return "invalid device function";
+    case hipErrorNoBinaryForGpu:
+      return "no kernel image is available for execution on the device";
+    case hipErrorNotSupported:
+      return "operation not supported";
+    default:
+      return "unknown error";
+  }
+}
+
+hipError_t hipGetDeviceCount(int* count) {
+  *count = kDeviceCount;
+  return hipSuccess;
+}
+
+hipError_t hipGetDevice(int* device) {
+  *device = current_device;
+  return hipSuccess;
+}
+
+hipError_t hipSetDevice(int device) {
+  if (!is_device(device)) return record(hipErrorInvalidDevice);
+  current_device = device;
+  return hipSuccess;
+}
+
+hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_tR0600* properties, int device) {
+  if (!is_device(device)) return record(hipErrorInvalidDevice);
+  *properties = {};
+  std::snprintf(properties->name, sizeof properties->name, "Emulated %s", kDevices[device]);
+  std::strcpy(properties->gcnArchName, kDevices[device]);
+  properties->warpSize = 32;
+  properties->maxThreadsPerBlock = kMaxThreadsPerBlock;
+  properties->sharedMemPerBlock = kLdsBytes;
+  return hipSuccess;
+}
+
+// The rest is what comfy-kitchen's library needs in order to load and run its attention.
+
+hipError_t hipMemsetAsync(void* destination, int value, size_t bytes, hipStream_t) {
+  std::memset(destination, value, bytes);
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyAsync(void* destination, const void* source, size_t bytes, hipMemcpyKind,
+                          hipStream_t) {
+  std::memmove(destination, source, bytes);
+  return hipSuccess;
+}
+
+hipError_t hipDeviceGetAttribute(int*, hipDeviceAttribute_t, int) {
+  return record(hipErrorNotSupported);
+}
+
+hipError_t hipFuncSetAttribute(const void*, hipFuncAttribute, int) {
+  return record(hipErrorNotSupported);
+}
+
+hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int*, const void*, int, size_t) {
+  return record(hipErrorNotSupported);
+}
+
+}  // extern "C"
