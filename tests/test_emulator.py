@@ -27,9 +27,7 @@ def pointer(tensor: torch.Tensor) -> c_void_p:
 
 
 @contextlib.contextmanager
-def mapped(
-    read: Sequence[torch.Tensor] = (), write: Sequence[torch.Tensor] = ()
-) -> Iterator[None]:
+def mapped(read: Sequence[torch.Tensor] = (), write: Sequence[torch.Tensor] = ()) -> Iterator[None]:
     hip = runtime.library()
     for tensors, writable in ((read, False), (write, True)):
         for tensor in tensors:
@@ -188,9 +186,11 @@ FAULTS = {
     "race_with_reader<0>": "LDS race between waves",
     "race_with_reader<1>": "LDS race between waves",
     "race_between_writers": "LDS race between waves",
+    "race_with_atomics": "LDS race between waves",
     "unequal_half_waves": "WMMA operand differs between half-waves",
     "wmma_with_inactive_lanes": "WMMA with inactive lanes",
     "runaway": "runaway wave",
+    "long_branch": "trap",
 }
 POISONED = ["unwritten_vgpr", "unwritten_sgpr", "unwritten_lds", "unwritten_scratch"]
 COPIED = list(range(64))

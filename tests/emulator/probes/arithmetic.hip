@@ -56,7 +56,7 @@ BOTH void integers(Results& out, T a, T b, T c) {
   const int shift = y % kBits;
   out(T(x + y), T(x - y), T(x * y + z), T(x + y + z), T(x * 1000 - 77), T((x << 3) + y));
   out(T(x << shift), T(a >> shift), T((a >> 3) & 31), T((x & y) | (~x & z)), T(~(x ^ y)));
-  out(a < b, a >= c, a == b, a > T(100), a != T(-200), bool(x >> shift & 1));
+  out(a<b, a >= c, a == b, a> T(100), a != T(-200), bool(x >> shift & 1));
   out(lesser(a, b), greater(greater(a, b), c), lesser(greater(a, b), c));
   out(lesser(greater(a, T(3)), T(99)), T(a / 7), T(a % 12));
   if (b != 0 && b != T(-1)) out(T(a / b), T(a % b));
@@ -76,7 +76,8 @@ BOTH void words(Results& out, uint32_t a, uint32_t b, uint32_t c) {
   out(uint64_t{a} * b + c, int64_t{int32_t(a)} * int32_t(b), float(a >> 8 & 0xff));
   out((int32_t(a << 8) >> 8) * int64_t{int32_t(b << 8) >> 8});
   const auto p = __builtin_bit_cast(Short2, a), q = __builtin_bit_cast(Short2, b);
-  out(p ^ q, p >> (q & 15), __builtin_elementwise_max(p, q.yx), __builtin_elementwise_add_sat(p, q));
+  out(p ^ q, p >> (q & 15), __builtin_elementwise_max(p, q.yx),
+      __builtin_elementwise_add_sat(p, q));
 
   constexpr uint32_t kTable[] = {2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53};
   uint32_t registers[12];
@@ -94,7 +95,8 @@ BOTH void floats(Results& out, F a, F b, F c) {
   out(F(a + b), F(a - b), F(a * b), F(a / b), F(-a * __builtin_elementwise_abs(b)), F(a * F(0.5)));
   out(a < b, !(a >= b), a == b, a != c, __builtin_isunordered(a, b), __builtin_islessgreater(a, b));
   out(__builtin_isinf(a), __builtin_isfinite(a), __builtin_isnormal(a), __builtin_issubnormal(a));
-  out(__builtin_elementwise_floor(a), __builtin_elementwise_ceil(a), __builtin_elementwise_trunc(a));
+  out(__builtin_elementwise_floor(a), __builtin_elementwise_ceil(a),
+      __builtin_elementwise_trunc(a));
   out(__builtin_elementwise_rint(a), __builtin_elementwise_copysign(a, b), a > c ? -b : F(2));
   // C leaves open which zero is the larger; adding zero hides the choice.
   const F larger = __builtin_elementwise_max(a, b), smaller = __builtin_elementwise_min(a, b);
@@ -141,7 +143,8 @@ BOTH void evaluate(const uint64_t* inputs, uint64_t* results, int index) {
                   __builtin_bit_cast(Half2, uint32_t(c >> 32)), int8_t(c));
 }
 
-__global__ void on_valu(const uint64_t* __restrict inputs, uint64_t* __restrict results, int cases) {
+__global__ void on_valu(const uint64_t* __restrict inputs, uint64_t* __restrict results,
+                        int cases) {
   const int index = blockIdx.x * blockDim.x + threadIdx.x;
   if (index < cases) evaluate(inputs, results, index);
 }

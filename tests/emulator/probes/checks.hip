@@ -85,13 +85,15 @@ PROBE(scratch_past_end) {
 PROBE(unawaited_global_load) {
   int first, second;
   if (a.broken) {
-    asm volatile("global_load_b32 %0, %2, off\nglobal_load_b32 %1, %2, off\n" WAIT_FOR_GLOBAL(1)
-                 "v_mov_b32 %0, %1\n" WAIT_FOR_GLOBAL(0)
-                 : "=&v"(first), "=&v"(second) : "v"(a.in + thread()));
+    asm volatile("global_load_b32 %0, %2, off\nglobal_load_b32 %1, %2, off\n" WAIT_FOR_GLOBAL(
+                     1) "v_mov_b32 %0, %1\n" WAIT_FOR_GLOBAL(0)
+                 : "=&v"(first), "=&v"(second)
+                 : "v"(a.in + thread()));
   } else {
-    asm volatile("global_load_b32 %0, %2, off\nglobal_load_b32 %1, %2, off\n" WAIT_FOR_GLOBAL(1)
-                 "v_mov_b32 %0, %0\n" WAIT_FOR_GLOBAL(0)
-                 : "=&v"(first), "=&v"(second) : "v"(a.in + thread()));
+    asm volatile("global_load_b32 %0, %2, off\nglobal_load_b32 %1, %2, off\n" WAIT_FOR_GLOBAL(
+                     1) "v_mov_b32 %0, %0\n" WAIT_FOR_GLOBAL(0)
+                 : "=&v"(first), "=&v"(second)
+                 : "v"(a.in + thread()));
   }
   a.out[thread()] = first;
 }
@@ -100,12 +102,14 @@ PROBE(unawaited_global_load) {
 PROBE(unawaited_scalar_load) {
   int first, second;
   if (a.broken) {
-    asm volatile("s_load_b32 %0, %2, 0\ns_load_b32 %1, %2, 4\n" WAIT_FOR_SCALAR(1)
-                 "s_mov_b32 %0, %0\n" WAIT_FOR_SCALAR(0)
-                 : "=&s"(first), "=&s"(second) : "s"(a.in));
+    asm volatile("s_load_b32 %0, %2, 0\ns_load_b32 %1, %2, 4\n" WAIT_FOR_SCALAR(
+                     1) "s_mov_b32 %0, %0\n" WAIT_FOR_SCALAR(0)
+                 : "=&s"(first), "=&s"(second)
+                 : "s"(a.in));
   } else {
     asm volatile("s_load_b32 %0, %2, 0\ns_load_b32 %1, %2, 4\n" WAIT_FOR_SCALAR(0)
-                 : "=&s"(first), "=&s"(second) : "s"(a.in));
+                 : "=&s"(first), "=&s"(second)
+                 : "s"(a.in));
   }
   a.out[thread()] = first + second * thread();
 }
@@ -159,15 +163,27 @@ PROBE(race_between_writers) {
   a.out[thread()] = shared[index];
 }
 
+// Atomics do not race with each other, only with plain accesses.
+PROBE(race_with_atomics) {
+  __shared__ int shared[32];
+  if (thread() < 32) shared[thread()] = 0;
+  __syncthreads();
+  atomicAdd(&shared[thread() % 32], a.in[thread()]);
+  if (!a.broken) __syncthreads();
+  a.out[thread()] = shared[thread() % 32] - thread_in_other_wave();
+}
+
 // With B all ones and each row of A constant, this returns 16 times the value in A.
 __device__ float row_sum(float value) {
   using Accumulator = float __attribute__((ext_vector_type(8)));
 #ifdef __GFX12__
   using Fragment = _Float16 __attribute__((ext_vector_type(8)));
-  return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(Fragment(value), Fragment(1), Accumulator(0))[0];
+  return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(Fragment(value), Fragment(1),
+                                                          Accumulator(0))[0];
 #else
   using Fragment = _Float16 __attribute__((ext_vector_type(16)));
-  return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(Fragment(value), Fragment(1), Accumulator(0))[0];
+  return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(Fragment(value), Fragment(1),
+                                                    Accumulator(0))[0];
 #endif
 }
 
@@ -181,6 +197,19 @@ PROBE(wmma_with_inactive_lanes) {
 
 PROBE(runaway) {
   for (int i = 0; i != 1; i += 1 + a.broken) asm volatile("" : "+s"(i));
+  a.out[thread()] = a.in[thread()];
+}
+
+// The compiler's sequence for a branch too long for a 16-bit offset. The correct form skips the
+// trap.
+PROBE(long_branch) {
+  asm volatile(
+      "s_getpc_b64 s[90:91]\n"
+      "s_add_u32 s90, s90, %0\n"
+      "s_addc_u32 s91, s91, 0\n"
+      "s_setpc_b64 s[90:91]\n"
+      "s_trap 2" ::"s"(a.broken ? 12 : 16)
+      : "s90", "s91", "scc");
   a.out[thread()] = a.in[thread()];
 }
 
@@ -218,13 +247,30 @@ struct Probe {
 #define NAMED(kernel) {#kernel, kernel}
 
 const Probe kProbes[] = {
-    NAMED(unknown_instruction), NAMED(unknown_operand), NAMED(unknown_modifier),
-    NAMED(read_past_end), NAMED(write_before_start), NAMED(scalar_read_past_end),
-    NAMED(write_to_read_only), NAMED(lds_past_end), NAMED(scratch_past_end),
-    NAMED(unawaited_global_load), NAMED(unawaited_scalar_load), NAMED(unawaited_lds_load),
-    NAMED(unawaited_lds_store), NAMED(race_with_reader<0>), NAMED(race_with_reader<1>),
-    NAMED(race_between_writers), NAMED(unequal_half_waves), NAMED(wmma_with_inactive_lanes),
-    NAMED(runaway), NAMED(unwritten_vgpr), NAMED(unwritten_sgpr), NAMED(unwritten_lds),
+    NAMED(unknown_instruction),
+    NAMED(unknown_operand),
+    NAMED(unknown_modifier),
+    NAMED(read_past_end),
+    NAMED(write_before_start),
+    NAMED(scalar_read_past_end),
+    NAMED(write_to_read_only),
+    NAMED(lds_past_end),
+    NAMED(scratch_past_end),
+    NAMED(unawaited_global_load),
+    NAMED(unawaited_scalar_load),
+    NAMED(unawaited_lds_load),
+    NAMED(unawaited_lds_store),
+    NAMED(race_with_reader<0>),
+    NAMED(race_with_reader<1>),
+    NAMED(race_between_writers),
+    NAMED(race_with_atomics),
+    NAMED(unequal_half_waves),
+    NAMED(wmma_with_inactive_lanes),
+    NAMED(runaway),
+    NAMED(long_branch),
+    NAMED(unwritten_vgpr),
+    NAMED(unwritten_sgpr),
+    NAMED(unwritten_lds),
     NAMED(unwritten_scratch),
 };
 

@@ -15,13 +15,13 @@ __global__ void exchange(int* out) {
   put(__builtin_amdgcn_permlanex16(-1, x, 0x76543210, 0xfedcba98, false, false));
   put(__builtin_amdgcn_permlane16(-1, x, 0x89abcdef, 0x01234567, false, false));
   put(__builtin_amdgcn_ds_bpermute(4 * (lane * 7 % 32), x));
-  put(__builtin_amdgcn_ds_swizzle(x, 0x401f));                    // Swap the halves.
-  put(__builtin_amdgcn_ds_swizzle(x, 0x801b));                    // Reverse each quad.
-  put(__builtin_amdgcn_update_dpp(-1, x, 0x0b1, 15, 15, false));  // quad_perm:[1,0,3,2]
-  put(__builtin_amdgcn_update_dpp(-1, x, 0x101, 15, 15, true));   // row_shl:1 bound_ctrl
-  put(__builtin_amdgcn_update_dpp(-1, x, 0x112, 15, 15, false));  // row_shr:2
-  put(__builtin_amdgcn_update_dpp(-1, x, 0x123, 15, 15, false));  // row_ror:3
-  put(__builtin_amdgcn_update_dpp(-1, x, 0x155, 1, 3, false));    // row_share:5, lanes 0 to 7
+  put(__builtin_amdgcn_ds_swizzle(x, 0x401f));                      // Swap the halves.
+  put(__builtin_amdgcn_ds_swizzle(x, 0x801b));                      // Reverse each quad.
+  put(__builtin_amdgcn_update_dpp(-1, x, 0x0b1, 15, 15, false));    // quad_perm:[1,0,3,2]
+  put(__builtin_amdgcn_update_dpp(-1, x, 0x101, 15, 15, true));     // row_shl:1 bound_ctrl
+  put(__builtin_amdgcn_update_dpp(-1, x, 0x112, 15, 15, false));    // row_shr:2
+  put(__builtin_amdgcn_update_dpp(-1, x, 0x123, 15, 15, false));    // row_ror:3
+  put(__builtin_amdgcn_update_dpp(-1, x, 0x155, 1, 3, false));      // row_share:5, lanes 0 to 7
   put(__builtin_amdgcn_update_dpp(0, x, 0x164, 15, 15, true) + x);  // row_xmask:4
   put(__builtin_amdgcn_mov_dpp8(x, 076543210 ^ 077777777));
   put(__builtin_amdgcn_readlane(x, 21));

@@ -53,7 +53,8 @@ void start(Wave& wave, const Dispatch& dispatch, const GroupId& group, u32 wave_
     const u32 thread = wave_index * kLanes + lane;
     if (thread >= threads_per_group(dispatch)) break;
     wave.exec() |= 1u << lane;
-    wave.vgpr[0][lane] = thread % width | thread / width % height << 10 | thread / width / height << 20;
+    wave.vgpr[0][lane] =
+        thread % width | thread / width % height << 10 | thread / width / height << 20;
   }
 }
 

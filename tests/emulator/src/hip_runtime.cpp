@@ -115,7 +115,8 @@ hipError_t __hipPopCallConfiguration(dim3* grid, dim3* block, size_t* lds_bytes,
 
 hipError_t hipLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
                            size_t lds_bytes, hipStream_t stream) {
-  LaunchRequest request = {{}, kDevices[current_device], {grid, block, lds_bytes, stream}, arguments};
+  LaunchRequest request = {
+      {}, kDevices[current_device], {grid, block, lds_bytes, stream}, arguments};
   {
     const std::lock_guard lock(kernels_mutex);
     if (!kernels.contains(stub)) return record(hipErrorInvalidDeviceFunction);

@@ -134,14 +134,15 @@ void atomic(Wave& wave, const Instruction& instruction) {
 template <class T, int kCount>
 void load_scalar(Wave& wave, const Instruction& instruction) {
   const auto& operands = instruction.operands;
-  const i64 offset = operands[2].kind == Operand::kScalar ? read_scalar(wave, operands[2])
-                                                          : operands[2].constant;
+  const i64 offset =
+      operands[2].kind == Operand::kScalar ? read_scalar(wave, operands[2]) : operands[2].constant;
   const u64 address = read_scalar64(wave, operands[1]) + offset + instruction.immediates[0];
   // The hardware would drop the low bits and read other bytes than the source meant.
   if (address % sizeof(T) != 0) throw Fault("misaligned scalar load");
   wave.global->check(address, kCount * sizeof(T), false);
   for (int i = 0; i < kCount; ++i) {
-    wave.sgpr[operands[0].index + i] = read_memory<T>(reinterpret_cast<u8*>(address) + i * sizeof(T));
+    wave.sgpr[operands[0].index + i] =
+        read_memory<T>(reinterpret_cast<u8*>(address) + i * sizeof(T));
   }
 }
 
@@ -218,8 +219,10 @@ void add_two_address(InstructionSet& set) {
   for (const int stride : {1, 64}) {
     const std::string name = (stride == 1 ? "b" : "stride64_b") + std::to_string(32 * kWords);
     const int unit = stride * kWords * sizeof(u32);
-    set.add("ds_load_2addr_" + name, two_address_decoder(load<Space::kLds, u32, kWords, 2>, true, unit));
-    set.add("ds_store_2addr_" + name, two_address_decoder(store<Space::kLds, u32, kWords, 2>, false, unit));
+    set.add("ds_load_2addr_" + name,
+            two_address_decoder(load<Space::kLds, u32, kWords, 2>, true, unit));
+    set.add("ds_store_2addr_" + name,
+            two_address_decoder(store<Space::kLds, u32, kWords, 2>, false, unit));
   }
 }
 

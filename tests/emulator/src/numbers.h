@@ -79,8 +79,10 @@ constexpr bool kIsFloat = std::is_floating_point_v<T> || std::is_same_v<T, f16>;
 template <class T>
 T smaller(T a, T b) {
   if constexpr (kIsFloat<T>) {
-    if (a == b) return from_bits<T>(to_bits(a) | to_bits(b));
-    return (a < b) | (b != b) ? a : b;
+    const T number = b != b ? a : b;
+    const T if_equal = from_bits<T>(to_bits(a) | to_bits(b));
+    const T if_unequal = a < b ? a : number;
+    return a == b ? if_equal : if_unequal;
   } else {
     return std::min(a, b);
   }
@@ -89,8 +91,10 @@ T smaller(T a, T b) {
 template <class T>
 T larger(T a, T b) {
   if constexpr (kIsFloat<T>) {
-    if (a == b) return from_bits<T>(to_bits(a) & to_bits(b));
-    return (a > b) | (b != b) ? a : b;
+    const T number = b != b ? a : b;
+    const T if_equal = from_bits<T>(to_bits(a) & to_bits(b));
+    const T if_unequal = a > b ? a : number;
+    return a == b ? if_equal : if_unequal;
   } else {
     return std::max(a, b);
   }

@@ -10,10 +10,10 @@ namespace emulator {
 enum class Format { kAny, k16, kF16, k32, k64 };
 
 template <class T>
-constexpr Format kFormat = std::is_same_v<T, f16>    ? Format::kF16
-                           : sizeof(T) == 2          ? Format::k16
-                           : sizeof(T) == 8          ? Format::k64
-                                                     : Format::k32;
+constexpr Format kFormat = std::is_same_v<T, f16> ? Format::kF16
+                           : sizeof(T) == 2       ? Format::k16
+                           : sizeof(T) == 8       ? Format::k64
+                                                  : Format::k32;
 template <class T>
 constexpr Format kFormat<Flagged<T>> = kFormat<T>;
 

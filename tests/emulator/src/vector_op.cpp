@@ -36,7 +36,8 @@ void VectorOps::define(const std::string& mnemonic, Execute execute,
     bind_operands(instruction, syntax, formats);
     if (shape.float_result) {
       instruction.clamp = modifiers.take_flag("clamp");
-      instruction.output_scale = f32(modifiers.take_value("mul", 1)) / modifiers.take_value("div", 1);
+      instruction.output_scale =
+          f32(modifiers.take_value("mul", 1)) / modifiers.take_value("div", 1);
     }
     if (syntax.dpp) apply_dpp(instruction, first_source, modifiers);
   });

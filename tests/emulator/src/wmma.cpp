@@ -41,7 +41,8 @@ void unpack(const Wave& wave, const Operand& operand, bool is_signed,
   if (has_gfx11_layout<Element>(operand)) expect_equal_half_waves(wave, operand);
   for (int word = 0; word < kSize / kPerRegister; ++word) {
     const int half_wave = word >= operand.count;
-    const u32* lanes = &wave.vgpr[operand.index + word - half_wave * operand.count][kSize * half_wave];
+    const u32* lanes =
+        &wave.vgpr[operand.index + word - half_wave * operand.count][kSize * half_wave];
     for (int element = 0; element < kPerRegister; ++element) {
       Sum<Element>* __restrict out = matrix[word * kPerRegister + element];
 #pragma GCC unroll 1  // Unrolling it would keep GCC from vectorising it.
