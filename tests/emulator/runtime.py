@@ -190,7 +190,7 @@ def _serve(pointer: Any) -> int:
         return _HIP_SUCCESS
     except _LaunchError as error:
         cause = str(error)
-    except BaseException:  # noqa: BLE001 (ctypes would swallow it and return any status)
+    except BaseException:  # ctypes would swallow it and return an arbitrary status.
         cause = traceback.format_exc()
     launch.fault = f"{cause}, in {launch.kernel} on {target}"
     library().emulator_set_fault(launch.fault.encode())
