@@ -1,0 +1,77 @@
+// The operators on torch tensors, through the stable ABI.
+//
+// Target says where a call runs. Constructed from q for the length of the call, it offers
+// execution(), and is shown every tensor that the kernels will read or write.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+
+#include "tensors.h"
+
+namespace rdna35::bindings {
+
+inline constexpr char kPisaArguments[] =
+    "(Tensor q, Tensor k, Tensor v, Tensor? key_mask=None, *, float exact_budget=0.15625, "
+    "SymInt? exact_blocks=None, float? scale=None, SymInt[]? grid=None, str method=\"hyd\", "
+    "SymInt? grid_start=None, SymInt[]? exact_ranges=None) -> Tensor";
+inline constexpr char kBlockDiagonalArguments[] =
+    "(Tensor q, Tensor k, Tensor v, *, bool causal=False, float? scale=None) -> Tensor";
+
+enum class PisaResult { kAttention, kRoutes };
+
+template <class Target, PisaResult Result>
+Tensor pisa(Tensor q, Tensor k, Tensor v, std::optional<Tensor> key_mask, double exact_budget,
+            std::optional<int64_t> exact_blocks, std::optional<double> scale, OptionalList grid,
+            StringHandle method, std::optional<int64_t> grid_start, OptionalList exact_ranges) {
+  check_method(method);
+  const Inputs inputs = to_inputs(q, k, v);
+  const PisaOptions options{.exact_budget = exact_budget,
+                            .exact_blocks = exact_blocks,
+                            .scale = scale,
+                            .grid = to_grid(grid),
+                            .grid_start = grid_start,
+                            .exact_ranges = to_ranges(exact_ranges),
+                            .key_mask = to_key_mask(key_mask, q, k)};
+  PisaSizes sizes;
+  check(pisa_sizes(inputs, options, &sizes));
+  const Target target(q);
+  const Tensor workspace = new_workspace(q, sizes.workspace_bytes);
+  const Tensor out = Result == PisaResult::kRoutes ? new_routes(q, sizes) : new_output(q);
+  target.uses({&q, &k, &v, key_mask ? &*key_mask : nullptr}, {&workspace, &out});
+  if constexpr (Result == PisaResult::kRoutes) {
+    check(pisa_routes(inputs, options, static_cast<uint8_t*>(out.mutable_data_ptr()),
+                      to_workspace(workspace), target.execution()));
+  } else {
+    check(rdna35::pisa(inputs, options, to_output(out), to_workspace(workspace), target.execution()));
+  }
+  return out;
+}
+
+template <class Target>
+Tensor block_diagonal(Tensor q, Tensor k, Tensor v, bool causal, std::optional<double> scale) {
+  const Inputs inputs = to_inputs(q, k, v);
+  const BlockDiagonalOptions options{.causal = causal, .scale = scale};
+  size_t bytes;
+  check(block_diagonal_workspace(inputs, options, &bytes));
+  const Target target(q);
+  const Tensor workspace = new_workspace(q, bytes), out = new_output(q);
+  target.uses({&q, &k, &v}, {&workspace, &out});
+  check(rdna35::block_diagonal(inputs, options, to_output(out), to_workspace(workspace),
+                               target.execution()));
+  return out;
+}
+
+inline void define_operators(auto& library) {
+  library.def(("pisa" + std::string(kPisaArguments)).c_str());
+  library.def(("pisa_routes" + std::string(kPisaArguments)).c_str());
+  library.def(("block_diagonal" + std::string(kBlockDiagonalArguments)).c_str());
+}
+
+template <class Target>
+void implement_operators(auto& library) {
+  library.impl("pisa", TORCH_BOX((&pisa<Target, PisaResult::kAttention>)));
+  library.impl("pisa_routes", TORCH_BOX((&pisa<Target, PisaResult::kRoutes>)));
+  library.impl("block_diagonal", TORCH_BOX(&block_diagonal<Target>));
+}
+
+}  // namespace rdna35::bindings

@@ -1,0 +1,165 @@
+#include "tensors.h"
+
+#include <sstream>
+#include <stdexcept>
+
+namespace rdna35::bindings {
+namespace {
+
+using torch::headeronly::ScalarType;
+using Sizes = std::vector<int64_t>;
+
+// Python sees a ValueError.
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... parts) {
+  std::ostringstream message;
+  ((message << "rdna35: ") << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+template <class Data>
+View<Data> to_view(const Tensor& tensor, Data* data) {
+  const auto sizes = tensor.sizes(), strides = tensor.strides();
+  const size_t heads = sizes.size() - 3;
+  return {data,           heads ? sizes[0] : 1,  sizes[heads],   sizes[heads + 1],
+          sizes.back(),   heads ? strides[0] : 0, strides[heads], strides[heads + 1],
+          strides.back()};
+}
+
+void check_placement(const char* name, const Tensor& tensor, const Tensor& q) {
+  int32_t layout;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_layout(tensor.get(), &layout));
+  if (layout != aoti_torch_layout_strided()) refuse(name, " must be a dense tensor");
+  if (!tensor.is_cpu() && !tensor.is_cuda()) {
+    refuse(name, " is on an unsupported device; use the CPU or a ROCm or CUDA GPU");
+  }
+  if (tensor.is_cpu() != q.is_cpu() || tensor.get_device_index() != q.get_device_index()) {
+    refuse(name, " is not on q's device");
+  }
+}
+
+Input to_input(const char* name, const Tensor& tensor, const Tensor& q) {
+  check_placement(name, tensor, q);
+  const ScalarType type = tensor.scalar_type();
+  if (type != ScalarType::BFloat16 && type != ScalarType::Half) {
+    refuse(name, " is ", type == ScalarType::Float ? "float32" : toString(type),
+           "; cast q, k and v to torch.bfloat16 or torch.float16");
+  }
+  if (type != q.scalar_type()) {
+    refuse("q, k and v must have one dtype, but q is ", q.scalar_type(), " and ", name, " ", type);
+  }
+  if ((q.dim() != 3 && q.dim() != 4) || tensor.dim() != q.dim()) {
+    refuse("q, k and v must all be [B, H, T, D] or all [BH, T, D], but ", name, " has ",
+           tensor.dim(), " dimensions");
+  }
+  return to_view(tensor, tensor.const_data_ptr());
+}
+
+// The stable ABI reports no reason for a failure, and nothing else can fail here.
+Tensor allocate(const Tensor& q, int32_t dtype, const Sizes& sizes, const Sizes& strides) {
+  AtenTensorHandle tensor;
+  const int32_t device = q.is_cpu() ? aoti_torch_device_type_cpu() : aoti_torch_device_type_cuda();
+  if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype, device,
+                               q.get_device_index(), &tensor) == AOTI_TORCH_SUCCESS) {
+    return Tensor(tensor);
+  }
+  const int64_t bytes = sizes[0] * strides[0] * aoti_torch_dtype_element_size(dtype);
+  throw std::runtime_error("rdna35: out of memory when allocating " + std::to_string(bytes >> 20) +
+                           " MiB");
+}
+
+Sizes contiguous_strides(const Sizes& sizes) {
+  Sizes strides(sizes.size(), 1);
+  for (size_t i = sizes.size() - 1; i > 0; --i) {
+    strides[i - 1] = strides[i] * std::max<int64_t>(sizes[i], 1);
+  }
+  return strides;
+}
+
+}  // namespace
+
+void check(const Status& status) {
+  if (status.ok()) return;
+  if (status.code == Status::Code::kInvalidArgument || status.code == Status::Code::kLimitExceeded) {
+    refuse(status.message);
+  }
+  throw std::runtime_error("rdna35: " + status.message);
+}
+
+void check_method(StringHandle method) {
+  const char* text;
+  TORCH_ERROR_CODE_CHECK(torch_string_c_str(method, &text));
+  const std::string name = text;
+  TORCH_ERROR_CODE_CHECK(torch_delete_string(method));
+  if (name != "hyd") refuse("method must be 'hyd', got '", name, "'");
+}
+
+Inputs to_inputs(const Tensor& q, const Tensor& k, const Tensor& v) {
+  const Input queries = to_input("q", q, q);
+  return {q.scalar_type() == ScalarType::Half ? DType::kFloat16 : DType::kBFloat16, queries,
+          to_input("k", k, q), to_input("v", v, q)};
+}
+
+Output to_output(const Tensor& out) { return to_view(out, out.mutable_data_ptr()); }
+
+Workspace to_workspace(const Tensor& bytes) {
+  return {bytes.mutable_data_ptr(), static_cast<size_t>(bytes.numel())};
+}
+
+KeyMask to_key_mask(const std::optional<Tensor>& mask, const Tensor& q, const Tensor& k) {
+  if (!mask) return {};
+  check_placement("key_mask", *mask, q);
+  if (mask->scalar_type() != ScalarType::Bool) {
+    refuse("key_mask must be torch.bool, True where a key takes part, got ", mask->scalar_type());
+  }
+  const int64_t rows = q.dim() == 4 ? q.size(0) : k.size(0), keys = k.size(k.dim() - 2);
+  const bool has_rows = mask->dim() == 2 && mask->size(0) != 1;
+  if (mask->dim() < 1 || mask->dim() > 2 || mask->sizes().back() != keys ||
+      (has_rows && mask->size(0) != rows)) {
+    std::string shape;
+    for (const int64_t size : mask->sizes()) shape += (shape.empty() ? "" : ", ") + std::to_string(size);
+    refuse("key_mask must have shape [", keys, "] or [", rows, ", ", keys, "], got [", shape, "]");
+  }
+  KeyMask view{.data = static_cast<const uint8_t*>(mask->const_data_ptr()),
+               .token_stride = mask->strides().back()};
+  (q.dim() == 4 ? view.batch_stride : view.head_stride) = has_rows ? mask->stride(0) : 0;
+  return view;
+}
+
+std::vector<int64_t> to_grid(const OptionalList& grid) {
+  if (grid && grid->empty()) refuse("grid must be (H, W) or (F, H, W), got []");
+  return grid.value_or(Sizes{});
+}
+
+std::vector<TokenRange> to_ranges(const OptionalList& bounds) {
+  if (!bounds) return {};
+  if (bounds->size() % 2 != 0) {
+    refuse("exact_ranges must be [begin, end, begin, end, ...], got ", bounds->size(), " numbers");
+  }
+  std::vector<TokenRange> ranges;
+  for (size_t i = 0; i < bounds->size(); i += 2) ranges.push_back({(*bounds)[i], (*bounds)[i + 1]});
+  return ranges;
+}
+
+Tensor new_output(const Tensor& q) {
+  const Sizes sizes = q.sizes().vec();
+  int32_t dtype;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(q.get(), &dtype));
+  if (sizes.size() == 3) return allocate(q, dtype, sizes, contiguous_strides(sizes));
+  Sizes strides = contiguous_strides({sizes[0], sizes[2], sizes[1], sizes[3]});
+  std::swap(strides[1], strides[2]);
+  return allocate(q, dtype, sizes, strides);
+}
+
+Tensor new_routes(const Tensor& q, const PisaSizes& blocks) {
+  Sizes sizes = q.sizes().vec();
+  sizes.end()[-2] = blocks.query_blocks;
+  sizes.back() = blocks.key_blocks;
+  return allocate(q, aoti_torch_dtype_bool(), sizes, contiguous_strides(sizes));
+}
+
+Tensor new_workspace(const Tensor& q, size_t bytes) {
+  return allocate(q, aoti_torch_dtype_uint8(), {static_cast<int64_t>(bytes)}, {1});
+}
+
+}  // namespace rdna35::bindings

@@ -1,0 +1,31 @@
+// From torch's tensors and arguments to the C++ API's. Anything that does not fit throws.
+#pragma once
+
+#include <torch/csrc/stable/tensor.h>
+
+#include "rdna35/attention.h"
+
+namespace rdna35::bindings {
+
+using torch::stable::Tensor;
+using OptionalList = std::optional<std::vector<int64_t>>;
+
+void check(const Status& status);
+
+// Takes the handle over. torch 2.13's own conversion to std::string leaks a copy on every call.
+void check_method(StringHandle method);
+
+// [BH, T, D] is read as one batch item.
+Inputs to_inputs(const Tensor& q, const Tensor& k, const Tensor& v);
+Output to_output(const Tensor& out);
+Workspace to_workspace(const Tensor& bytes);
+KeyMask to_key_mask(const std::optional<Tensor>& mask, const Tensor& q, const Tensor& k);
+std::vector<int64_t> to_grid(const OptionalList& grid);
+std::vector<TokenRange> to_ranges(const OptionalList& bounds);
+
+// q's shape. In 4-D the memory is [B, T, H, D], so that merging heads is free.
+Tensor new_output(const Tensor& q);
+Tensor new_routes(const Tensor& q, const PisaSizes& sizes);
+Tensor new_workspace(const Tensor& q, size_t bytes);
+
+}  // namespace rdna35::bindings

@@ -1,0 +1,48 @@
+find_package(Threads REQUIRED)
+
+function(rdna35_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PUBLIC include PRIVATE .)
+  # Tiles are read as 16-bit numbers, pairs and 16-byte chunks.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX,HIP>:-fno-strict-aliasing>)
+endfunction()
+
+# The portable build comes before the others, so that the linker keeps its copy of anything shared.
+rdna35_objects(rdna35_host
+  core/api.cpp core/block_layout.cpp core/checks.cpp core/plan.cpp
+  cpu/isas.cpp cpu/threads.cpp cpu/portable.cpp)
+target_compile_options(rdna35_host PRIVATE -ffp-contract=fast -fno-math-errno)
+target_link_libraries(rdna35_host PUBLIC Threads::Threads)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(rdna35_host PRIVATE cpu/avx2.cpp cpu/avx512.cpp)
+  set_source_files_properties(cpu/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(cpu/avx512.cpp PROPERTIES COMPILE_OPTIONS
+    "-mfma;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512bf16")
+endif()
+
+if(CMAKE_HIP_COMPILER_LOADED)
+  include(../cmake/ck_tile.cmake)
+  rdna35_objects(rdna35_hip hip/kernels_bf16.hip hip/kernels_fp16.hip hip/devices.cpp)
+  target_include_directories(rdna35_hip SYSTEM PRIVATE
+    ${ck_tile_include_dir} ${CMAKE_HIP_COMPILER_ROCM_ROOT}/include)
+  list(JOIN RDNA35_HIP_TARGETS "\",\"" quoted_targets)
+  set_source_files_properties(hip/devices.cpp PROPERTIES COMPILE_DEFINITIONS
+    "__HIP_PLATFORM_AMD__;RDNA35_HIP_TARGETS=\"${quoted_targets}\"")
+  # That pass runs before loops are unrolled, and turns register arrays into vectors that spill.
+  target_compile_options(rdna35_hip PRIVATE
+    "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -disable-promote-alloca-to-vector>")
+endif()
+
+if(RDNA35_BACKEND STREQUAL "cuda")
+  find_package(CUDAToolkit 12 REQUIRED)
+  rdna35_objects(rdna35_cuda cuda/kernels_bf16.cu cuda/kernels_fp16.cu cuda/devices.cpp)
+  target_link_libraries(rdna35_cuda PUBLIC CUDA::cudart_static)
+elseif(RDNA35_BACKEND STREQUAL "cpu")
+  rdna35_objects(rdna35_cpu core/no_gpu.cpp)
+endif()
+
+# What C++ users link.
+add_library(rdna35 STATIC)
+add_library(rdna35::rdna35 ALIAS rdna35)
+target_link_libraries(rdna35 PUBLIC rdna35_host rdna35_${RDNA35_BACKEND})
+target_compile_features(rdna35 PUBLIC cxx_std_17)

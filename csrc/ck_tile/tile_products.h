@@ -1,0 +1,135 @@
+// Products of a wave's 16 rows with a tile in LDS.
+//
+// Everything is computed transposed (S^T = K Q^T, O^T = V^T P^T), so that a lane owns one query.
+// Tiles store each run of 16 rows in the order in which WMMA deals them out. On either generation
+// half-wave h then holds columns 8h to 8h + 7 of every 16, which is also an operand's half.
+#pragma once
+
+#include "ck_tile/wmma.h"
+#include "hip/lanes.h"
+
+namespace rdna35::rdna {
+
+template <DType Type>
+class TileProducts {
+  using Core = Wmma<Type>;
+  using Operand = typename Core::Operand;
+  static constexpr int kSide = Core::kSide;
+
+ public:
+  static constexpr bool kDuplicatesOperands = Core::kDuplicatesOperands;
+
+  template <int Columns>
+  struct Fragment {
+    float elements[Columns / 2];
+    RDNA35_INLINE float& at(int, int e) { return elements[e]; }
+  };
+
+  // A wave's rows as operands. Compact ones take half the registers on gfx11, and 12 more vector
+  // instructions each time they are used.
+  template <int Columns, bool Compact>
+  struct Operands {
+    std::conditional_t<Compact, Words, Operand> steps[Columns / kSide];
+
+    RDNA35_INLINE void set(int step, Words half) {
+      if constexpr (Compact) {
+        steps[step] = half;
+      } else {
+        steps[step] = join_halves(half);
+      }
+    }
+    RDNA35_INLINE Operand get(int step) const {
+      if constexpr (Compact) {
+        return join_halves(steps[step]);
+      } else {
+        return steps[step];
+      }
+    }
+  };
+
+  // [channel / 8][key][8]: a read is 256 contiguous bytes, so no LDS banks conflict.
+  RDNA35_INLINE static int key_index(unsigned key, unsigned channel, int /*width*/ = 0) {
+    return (channel / kChunk * kBlock + dealt(key)) * kChunk + channel % kChunk;
+  }
+  // [channel / 16][key / 8][channel % 16][8]
+  RDNA35_INLINE static int value_index(unsigned key, unsigned channel) {
+    return channel / kSide * kSide * kBlock +
+           (key / kChunk * kSide + dealt(channel % kSide)) * kChunk + key % kChunk;
+  }
+
+  template <int Width, bool Compact>
+  RDNA35_INLINE static Fragment<kBlock> scores(const Operands<Width, Compact>& queries,
+                                               const Bits16* keys) {
+    Fragment<kBlock> result{};
+    multiply<kBlock * kChunk, kSide * kChunk>(result, queries, keys);
+    return result;
+  }
+
+  template <int Columns>
+  RDNA35_INLINE static void add_weighted(Fragment<Columns>& sum,
+                                         const Operands<kBlock, true>& weights,
+                                         const Bits16* values) {
+    multiply<kSide * kChunk, kSide * kBlock>(sum, weights, values);
+  }
+
+ private:
+  RDNA35_INLINE static unsigned dealt(unsigned row) {
+    return row / kSide * kSide + Core::result_row(row % kSide / kChunk, row % kChunk);
+  }
+
+  RDNA35_INLINE static Operand join_halves(Words mine) {
+    if constexpr (kDuplicatesOperands) {
+      Operand both;
+      RDNA35_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t theirs = from_other_half(mine[i]);
+        both[i] = half_wave() ? theirs : mine[i];
+        both[i + 4] = half_wave() ? mine[i] : theirs;
+      }
+      return both;
+    } else {
+      return mine;
+    }
+  }
+
+  template <int ChunkStride>
+  RDNA35_INLINE static Operand read_operand(const Bits16* first_row) {
+    const Bits16* const row = first_row + threadIdx.x % kSide * kChunk;
+    if constexpr (kDuplicatesOperands) {
+      return __builtin_shufflevector(load_words(row), load_words(row + ChunkStride), 0, 1, 2, 3, 4,
+                                     5, 6, 7);
+    } else {
+      return load_words(row + half_wave() * ChunkStride);
+    }
+  }
+
+  // Chunks of the summed index lie ChunkStride apart in the tile, and runs of 16 result columns
+  // RunStride apart. The scheduling barriers keep exactly kAhead reads in flight: left alone, the
+  // compiler hoists them all and spills.
+  template <int ChunkStride, int RunStride, int Columns, int Depth, bool Compact>
+  RDNA35_INLINE static void multiply(Fragment<Columns>& result,
+                                     const Operands<Depth, Compact>& rows, const Bits16* tile) {
+    constexpr int kRuns = Columns / kSide, kProducts = kRuns * Depth / kSide, kAhead = 2;
+    const auto read = [&](int i) {
+      return read_operand<ChunkStride>(tile + i / kRuns * 2 * ChunkStride + i % kRuns * RunStride);
+    };
+    Operand ahead[kAhead], row;
+    RDNA35_UNROLL
+    for (int i = 0; i < kAhead; ++i) ahead[i] = read(i);
+    RDNA35_UNROLL
+    for (int i = 0; i < kProducts; ++i) {
+      if (i % kRuns == 0) row = rows.get(i / kRuns);
+      float* const run = result.elements + i % kRuns * kChunk;
+      typename Core::Accumulator sum;
+      RDNA35_UNROLL
+      for (int e = 0; e < kChunk; ++e) sum[e] = run[e];
+      Core::multiply_add(sum, ahead[i % kAhead], row);
+      RDNA35_UNROLL
+      for (int e = 0; e < kChunk; ++e) run[e] = sum[e];
+      if (i + kAhead < kProducts) ahead[i % kAhead] = read(i + kAhead);
+      __builtin_amdgcn_sched_barrier(0);
+    }
+  }
+};
+
+}  // namespace rdna35::rdna

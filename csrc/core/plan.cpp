@@ -1,0 +1,164 @@
+#include "core/plan.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/backend.h"
+#include "core/checks.h"
+
+namespace rdna35 {
+namespace {
+
+constexpr int kCacheLine = 128;
+constexpr int kMaxItems = (1 << 25) - 1;  // HIP counts the threads of a launch in 32 bits
+constexpr int kMaxChunks = 64;        // more would only add partial sums to read back
+constexpr int kMaxRouteSlots = 2048;  // enough workgroups to fill any GPU
+
+}  // namespace
+
+Plan::Plan(const Inputs& inputs, std::optional<double> scale, const Output& out, void* workspace)
+    : width_(*std::ranges::lower_bound(kWidths, inputs.q.dim)),
+      dtype_(inputs.dtype),
+      workspace_(reinterpret_cast<uintptr_t>(workspace)) {
+  if (is_empty(inputs.q)) return;
+  const double factor = scale.value_or(1 / std::sqrt(inputs.q.dim));
+  operands_ = {.q = readable(inputs.q, copy_.copies[0]),
+               .k = readable(inputs.k, copy_.copies[1]),
+               .v = readable(inputs.v, copy_.copies[2]),
+               .out = out,
+               .query_heads = static_cast<int>(inputs.q.heads),
+               .key_heads = static_cast<int>(inputs.k.heads),
+               .group = static_cast<int>(inputs.q.heads / inputs.k.heads),
+               .scale = static_cast<float>(factor),
+               .log2_scale = static_cast<float>(factor * std::numbers::log2e)};
+  int64_t items = 0;
+  for (const CopyJob::Copy& copy : copy_.copies) items += copy.items;
+  add(Kernel::kCopy, items, &copy_);
+}
+
+Input Plan::readable(Input view, CopyJob::Copy& copy) {
+  if (view.batch == 1) view.batch_stride = 0;
+  if (is_aligned(view) || is_empty(view)) return view;
+  const int64_t batch = view.batch_stride == 0 ? 1 : view.batch;
+  const int64_t head_size = view.tokens * view.dim;
+  Bits16* data;
+  reserve(data, batch * view.heads * head_size);
+  copy.from = view;
+  copy.blocks = ceil_div(view.tokens, kBlock);
+  copy.items = batch * view.heads * copy.blocks;
+  view.data = data;
+  view.batch_stride = batch == 1 ? 0 : view.heads * head_size;
+  view.head_stride = head_size;
+  view.token_stride = view.dim;
+  view.channel_stride = 1;
+  copy.to = {data, batch, view.heads, view.tokens, view.dim, view.batch_stride, head_size, view.dim};
+  return view;
+}
+
+void* Plan::reserve_bytes(size_t bytes) {
+  const uintptr_t address = workspace_ + used_;
+  used_ += ceil_div(bytes, kCacheLine) * kCacheLine;
+  return reinterpret_cast<void*>(address);
+}
+
+void Plan::add(Kernel kernel, int64_t items, decltype(Launch::job) job) {
+  most_items_ = std::max(most_items_, items);
+  if (items > 0) launches_.push_back({kernel, dtype_, width_, static_cast<int>(items), job});
+}
+
+Status Plan::check() const {
+  if (most_items_ <= kMaxItems) return {};
+  return failure(Status::Code::kLimitExceeded, "this call needs ", most_items_,
+                 " workgroups in one launch; the limit is ", kMaxItems, ", so split the batch");
+}
+
+Status Plan::run(const Execution& execution) const {
+  const auto start = execution.device == Device::kCpu ? launch_on_cpu
+                     : dtype_ == DType::kBFloat16     ? launch_on_gpu<DType::kBFloat16>
+                                                      : launch_on_gpu<DType::kFloat16>;
+  for (const Launch& launch : launches_) RDNA35_TRY(start(launch, execution));
+  return {};
+}
+
+BlockDiagonalPlan::BlockDiagonalPlan(const Inputs& inputs, const BlockDiagonalOptions& options,
+                                     const Output& out, void* workspace)
+    : Plan(inputs, options.scale, out, workspace),
+      job_{operands_, static_cast<int>(ceil_div(inputs.q.tokens, kBlock)), options.causal} {
+  if (is_empty(inputs.q)) return;
+  add(Kernel::kBlockDiagonal, inputs.q.batch * inputs.q.heads * job_.blocks, &job_);
+}
+
+PisaPlan::PisaPlan(const Inputs& inputs, const PisaOptions& options, const Output& out,
+                   uint8_t* route_bytes, void* workspace)
+    : Plan(inputs, options.scale, out, workspace) {
+  PisaJob& job = job_;
+  static_cast<Operands&>(job) = operands_;
+  job.queries = make_block_layout(inputs.q.tokens, options);
+  job.keys = make_block_layout(inputs.k.tokens, options);
+  if (is_empty(inputs.q)) return;
+
+  job.key_mask = options.key_mask;
+  job.route_bytes = route_bytes;
+  job.batch = inputs.q.batch;
+  job.shared_keys = job.k.batch_stride == 0 && job.v.batch_stride == 0 &&
+                    (!job.key_mask.data || job.key_mask.batch_stride == 0);
+  const int blocks = job.keys.sparse_blocks;
+  job.exact_blocks = std::min<int64_t>(
+      options.exact_blocks.value_or(std::ceil(options.exact_budget * blocks)), blocks);
+  const bool dense = job.exact_blocks == blocks || job.queries.sparse_blocks == 0;
+  job.tail_tiles = dense ? 0 : ceil_div(blocks, kBlock);
+
+  const int64_t query_heads = int64_t{job.batch} * job.query_heads;
+  const int64_t key_heads = int64_t{job.shared_keys ? 1 : job.batch} * job.key_heads;
+  divide_work(query_heads, key_heads);
+  reserve_arrays(query_heads, key_heads);
+
+  const int64_t query_items = dense ? 0 : query_heads * job.queries.sparse_blocks;
+  const int64_t correction_items =
+      dense || route_bytes ? 0 : key_heads * job.slices * kBlock * job.width / kCorrectionRun;
+  add(Kernel::kStatistics, job.key_items + query_items, &job);
+  add(Kernel::kRouting, job.route_slots + correction_items, &job);
+  if (!route_bytes) add(Kernel::kAttention, query_heads * job.queries.blocks, &job);
+}
+
+void PisaPlan::divide_work(int64_t query_heads, int64_t key_heads) {
+  PisaJob& job = job_;
+  job.width = width_;
+  job.slices = ceil_div(width_, kBlock);
+  job.route_words = std::max<int>(ceil_div(job.keys.blocks, 64), 1);
+
+  // A chunk's partial H-bar takes a third of the memory its keys do. Chunks depend on nothing but
+  // one head's shape, so neither do the bits of its result.
+  const int shortest_chunk = ceil_div(3 * width_, 32);
+  job.chunk_blocks =
+      job.tail_tiles == 0 ? 1 : std::max<int>(shortest_chunk, ceil_div(job.keys.blocks, kMaxChunks));
+  job.chunks = ceil_div(job.keys.blocks, job.chunk_blocks);
+  job.key_items = std::min<int64_t>(key_heads * job.chunks * job.slices, kMaxItems + 1);
+
+  // Ranks grow with the square of the length: hold only as many as fit in an eighth of q or k.
+  job.route_groups = ceil_div(job.queries.blocks, kRouteRows);
+  const int64_t room = std::max(query_heads * job.q.tokens, key_heads * job.k.tokens) * job.q.dim *
+                       sizeof(Bits16) / 8;
+  const int64_t slot_bytes = kRouteRows * std::max(job.keys.sparse_blocks, 1) * sizeof(uint32_t);
+  job.route_slots = std::min(std::clamp<int64_t>(room / slot_bytes, 1, kMaxRouteSlots),
+                             query_heads * job.route_groups);
+}
+
+void PisaPlan::reserve_arrays(int64_t query_heads, int64_t key_heads) {
+  PisaJob& job = job_;
+  const int64_t tile = kBlock * job.width, dim = job.q.dim, blocks = job.keys.sparse_blocks;
+  reserve(job.tiles, key_heads * job.keys.blocks * 2 * tile);
+  reserve(job.present, key_heads * job.keys.blocks);
+  reserve(job.routes, query_heads * job.queries.blocks * job.route_words);
+  if (job.tail_tiles == 0) return;
+  reserve(job.summary, key_heads * (2 * job.tail_tiles + job.slices) * tile);
+  reserve(job.tail_bias, key_heads * job.tail_tiles * kBlock);
+  reserve(job.gain, key_heads);
+  reserve(job.query_means, query_heads * job.queries.sparse_blocks * dim);
+  reserve(job.key_means, key_heads * dim * blocks);
+  reserve(job.squares, key_heads * job.slices * kMaxWaves * blocks);
+  reserve(job.partials, key_heads * job.chunks * dim * dim);
+  reserve(job.ranks, job.route_slots * kRouteRows * blocks);
+}
+
+}  // namespace rdna35

@@ -1,0 +1,75 @@
+// What lets one kernel source compile as HIP, CUDA and plain C++.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "rdna35/attention.h"
+
+// Forced inlining also keeps the CPU engine's instruction sets apart: the linker would otherwise
+// merge the AVX-512 and portable copies of a shared helper.
+#if defined(__CUDACC__) || defined(__HIP__)
+#define RDNA35_INLINE __attribute__((device, always_inline)) inline
+#define RDNA35_UNROLL _Pragma("unroll")
+#else
+#define RDNA35_INLINE __attribute__((always_inline)) inline
+#define RDNA35_UNROLL
+#endif
+
+namespace rdna35 {
+
+using Bits16 = uint16_t;  // a bf16 or fp16 number
+
+// The unit in which tensors and tiles move.
+inline constexpr int kChunk = kAlignment / sizeof(Bits16);
+struct alignas(kAlignment) Chunk {
+  uint32_t words[4];
+};
+
+inline constexpr int kMaxWaves = 4;                 // in a workgroup, on any engine
+inline constexpr int kSliceSize = kBlock * kBlock;  // elements in 64 channels of a tile
+inline constexpr float kInfinity = INFINITY;
+
+template <DType Type>
+inline constexpr float kLargest = Type == DType::kFloat16 ? 65504.0f : 0x1.fep127f;
+
+// These take scalars and the CPU engine's vectors. A NaN in `a` comes through.
+template <class T>
+RDNA35_INLINE T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+RDNA35_INLINE T larger(T a, T b) {
+  return b > a ? b : a;
+}
+
+RDNA35_INLINE uint64_t low_bits(int count) {
+  return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1;
+}
+
+// One head of a tensor. Rows are aligned, and channels from `dim` on read as zero.
+template <class Element>
+struct Rows {
+  Element* data;
+  int64_t stride;
+  int dim;
+
+  RDNA35_INLINE Element* operator[](int token) const { return data + token * stride; }
+  RDNA35_INLINE Rows from_channel(int first) const { return {data + first, stride, dim - first}; }
+};
+using InputRows = Rows<const Bits16>;
+using OutputRows = Rows<Bits16>;
+
+template <class Element, class Data>
+RDNA35_INLINE Rows<Element> head_rows(const View<Data>& view, int batch, int head) {
+  return {static_cast<Element*>(view.data) + batch * view.batch_stride + head * view.head_stride,
+          view.token_stride, static_cast<int>(view.dim)};
+}
+RDNA35_INLINE InputRows rows_of(const Input& view, int batch, int head) {
+  return head_rows<const Bits16>(view, batch, head);
+}
+RDNA35_INLINE OutputRows rows_of(const Output& view, int batch, int head) {
+  return head_rows<Bits16>(view, batch, head);
+}
+
+}  // namespace rdna35

@@ -1,0 +1,216 @@
+// The Hopper engine: one warpgroup a workgroup. Four neighbouring lanes share two rows.
+#pragma once
+
+#include "cuda/tile_stream.h"
+#include "cuda/wgmma.h"
+// After the CUDA runtime's header.
+#include "core/gpu_workgroup.h"
+
+namespace rdna35::hopper {
+
+inline constexpr uint32_t kAllLanes = ~0u;
+
+struct Lanes {
+  RDNA35_INLINE static uint32_t ballot(bool bit) { return __ballot_sync(kAllLanes, bit); }
+};
+
+template <DType Type, int Width>
+struct Engine : GpuWorkgroup<Lanes> {
+  static constexpr DType kType = Type;
+  static constexpr int kWidth = Width, kRows = 2, kColumnSplit = 4;
+  static constexpr int kTileAlignment = kSwizzlePeriod, kStagingTiles = 1;
+
+  template <int Columns>
+  struct Fragment {
+    float elements[Columns / 2];
+    RDNA35_INLINE float& at(int r, int e) { return elements[e / 2 * 4 + 2 * r + e % 2]; }
+  };
+  template <int Columns>
+  struct Operands {
+    uint32_t steps[Columns / kDepth][4];
+  };
+  using Queries = Operands<Width>;
+  using Weights = Operands<kBlock>;
+  using Ring = hopper::Ring<Width>;
+  template <class Source>
+  using Stream = TileStream<Width, Source>;
+
+  RDNA35_INLINE static int wave() { return threadIdx.x / kLanes; }
+  RDNA35_INLINE static int row(int r) { return wave() * kWaveRows + 8 * r + lane() / 4; }
+  RDNA35_INLINE static int first_column() { return threadIdx.x % 4 * 2; }
+  RDNA35_INLINE static constexpr int column_offset(int e) { return e / 2 * 8 + e % 2; }
+  template <class Visit>
+  RDNA35_INLINE static void each_row(int r, float value, Visit visit) {
+    visit(row(r), value);
+  }
+
+  RDNA35_INLINE static float row_sum(float x) {
+    x += __shfl_xor_sync(kAllLanes, x, 1);
+    return x + __shfl_xor_sync(kAllLanes, x, 2);
+  }
+  RDNA35_INLINE static float row_max(float x) {
+    x = max(x, __shfl_xor_sync(kAllLanes, x, 1));
+    return max(x, __shfl_xor_sync(kAllLanes, x, 2));
+  }
+  RDNA35_INLINE static int wave_sum(int x) { return __reduce_add_sync(kAllLanes, x); }
+  RDNA35_INLINE static float wave_sum(float x) {
+    RDNA35_UNROLL
+    for (int mask = 1; mask < kLanes; mask *= 2) x += __shfl_xor_sync(kAllLanes, x, mask);
+    return x;
+  }
+
+  RDNA35_INLINE static void settle(float&) {}
+  RDNA35_INLINE static float exp2(float x) { return approximate_exp2(x); }
+  RDNA35_INLINE static float log2(float x) { return __log2f(x); }
+  RDNA35_INLINE static int lowest_bit(uint64_t bits) { return __ffsll(bits) - 1; }
+  RDNA35_INLINE static Bits16 narrow(float x) { return narrow_pair<Type>(x, 0); }
+  template <class T>
+  RDNA35_INLINE static T uniform_load(const T* from) {
+    return __ldg(from);
+  }
+
+  RDNA35_INLINE static int key_index(int key, int channel, int width = Width) {
+    return TileLayout::of_width(width).index(key, channel);
+  }
+  RDNA35_INLINE static int value_index(int key, int channel) { return key_index(key, channel); }
+
+  template <int Channels>
+  RDNA35_INLINE static void gather_keys(Bits16* tile, InputRows rows, Tokens tokens) {
+    for_chunks<Channels>(tokens, [&](int index, int token, int channel) {
+      const bool read = token >= 0 && channel < rows.dim;
+      copy_chunk_async(tile + index, read ? rows[token] + channel : rows.data, read);
+    });
+  }
+  template <int Channels>
+  RDNA35_INLINE static void gather_values(Bits16* tile, InputRows rows, Tokens tokens) {
+    gather_keys<Channels>(tile, rows, tokens);
+  }
+  RDNA35_INLINE static void await_gathers() {
+    await_chunks();
+    fence_async_proxy();
+    sync();
+  }
+
+  // Each warp touches only its own rows of `staging`, here and in store().
+  RDNA35_INLINE static Queries load_queries(Bits16* staging, InputRows rows, Tokens tokens) {
+    gather_keys<Width>(staging, rows, tokens);
+    await_chunks();
+    __syncwarp();
+    Queries queries;
+    RDNA35_UNROLL
+    for (int step = 0; step < Width / kDepth; ++step) {
+      load_matrices(queries.steps[step], staging + operand_index(step));
+    }
+    fence_async_proxy();
+    return queries;
+  }
+
+  RDNA35_INLINE static void store(Bits16* staging, OutputRows rows, Tokens tokens,
+                                  const Fragment<Width>& result) {
+    const Operands<Width> rounded = weights(result);
+    RDNA35_UNROLL
+    for (int step = 0; step < Width / kDepth; ++step) {
+      store_matrices(staging + operand_index(step), rounded.steps[step]);
+    }
+    __syncwarp();
+    for_chunks<Width>(tokens, [&](int index, int token, int channel) {
+      const uint4 chunk = *reinterpret_cast<const uint4*>(staging + index);
+      if (token >= 0 && channel < rows.dim) __stwb(reinterpret_cast<uint4*>(rows[token] + channel), chunk);
+    });
+  }
+
+  template <int Columns>
+  RDNA35_INLINE static Operands<Columns> weights(const Fragment<Columns>& fragment) {
+    Operands<Columns> operands;
+    RDNA35_UNROLL
+    for (int i = 0; i < Columns / 4; ++i) {
+      operands.steps[i / 4][i % 4] =
+          narrow_pair<Type>(fragment.elements[2 * i], fragment.elements[2 * i + 1]);
+    }
+    return operands;
+  }
+
+  RDNA35_INLINE static Fragment<kBlock> scores(const Queries& queries, const Bits16* keys) {
+    const uint64_t tile = TileLayout::of_width(Width).descriptor(keys);
+    Fragment<kBlock> result;
+    begin_products();
+    RDNA35_UNROLL
+    for (int step = 0; step < Width / kDepth; ++step) {
+      wgmma<Type, kBlock, false>(result.elements, queries.steps[step],
+                                 tile + key_index(0, step * kDepth) / kChunk, step > 0);
+    }
+    finish_products(result.elements);
+    return result;
+  }
+
+  template <int Columns>
+  RDNA35_INLINE static void add_weighted(Fragment<Columns>& sum, const Weights& weights,
+                                         const Bits16* values) {
+    const uint64_t tile = TileLayout::of_width(Width).descriptor(values);
+    pin(sum.elements);
+    begin_products();
+    RDNA35_UNROLL
+    for (int step = 0; step < kBlock / kDepth; ++step) {
+      add_columns<Columns>(sum.elements, weights.steps[step],
+                           tile + value_index(step * kDepth, 0) / kChunk);
+    }
+    finish_products(sum.elements);
+  }
+
+  RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, const float* bias) {
+    RDNA35_UNROLL
+    for (int e = 0; e < kBlock / kColumnSplit; e += 2) {
+      const float2 pair =
+          __ldg(reinterpret_cast<const float2*>(bias + first_column() + column_offset(e)));
+      RDNA35_UNROLL
+      for (int r = 0; r < kRows; ++r) scores.at(r, e) += pair.x, scores.at(r, e + 1) += pair.y;
+    }
+  }
+
+  RDNA35_INLINE static Fragment<kBlock> transposed_keys(const Bits16* slice) {
+    const int key = lane() / 16 * 8 + lane() % 8, channel = wave() * kWaveRows + (lane() & 8);
+    Fragment<kBlock> result;
+    RDNA35_UNROLL
+    for (int step = 0; step < kBlock / kDepth; ++step) {
+      uint32_t pairs[4];
+      load_matrices_transposed(pairs, slice + key_index(key, channel) + key_index(step * kDepth, 0));
+      RDNA35_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        result.elements[8 * step + i] = widen<Type>(pairs[i / 2] >> i % 2 * 16);
+      }
+    }
+    return result;
+  }
+  RDNA35_INLINE static Fragment<kBlock> transposed_values(const Bits16* slice) {
+    return transposed_keys(slice);
+  }
+
+ private:
+  // Where this lane points for ldmatrix and stmatrix.
+  RDNA35_INLINE static int operand_index(int step) {
+    return key_index(token_row(), step * kDepth + lane() / 16 * kChunk);
+  }
+
+  // The warp goes through its 16 rows in order, so that global accesses coalesce.
+  template <int Channels, class Visit>
+  RDNA35_INLINE static void for_chunks(Tokens tokens, Visit visit) {
+    constexpr unsigned kChunks = Channels / kChunk;
+    RDNA35_UNROLL
+    for (unsigned first = 0; first < kWaveRows * kChunks; first += kLanes) {
+      const unsigned row = (first + lane()) / kChunks, channel = (first + lane()) % kChunks * kChunk;
+      visit(key_index(wave() * kWaveRows + row, channel),
+            __shfl_sync(kAllLanes, tokens.token, row), channel);
+    }
+  }
+
+  template <int Columns>
+  RDNA35_INLINE static void add_columns(float* sum, const uint32_t (&weights)[4], uint64_t tile) {
+    constexpr int kFirst = Columns >= 64 ? 64 : Columns >= 32 ? 32 : 16;
+    wgmma<Type, kFirst, true>(sum, weights, tile, true);
+    if constexpr (Columns > kFirst) {
+      add_columns<Columns - kFirst>(sum + kFirst / 2, weights, tile + kFirst * kBlock / kChunk);
+    }
+  }
+};
+
+}  // namespace rdna35::hopper

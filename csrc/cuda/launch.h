@@ -1,0 +1,48 @@
+// Starts the core's kernels on a Hopper GPU.
+#pragma once
+
+#include "cuda/engine.h"
+// The engine goes first: it brings the CUDA runtime's header.
+#include "core/backend.h"
+#include "core/dispatch.h"
+
+namespace rdna35 {
+namespace hopper {
+
+// A workgroup waits for its own products, so it takes neighbours to keep the tensor cores busy.
+template <class E>
+inline constexpr int kResident = E::kWidth <= 80 ? 4 : E::kWidth <= 128 ? 3 : 2;
+
+template <class K>
+__global__ __launch_bounds__(K::Engine::kThreads, kResident<typename K::Engine>) void kernel(
+    const __grid_constant__ typename K::Job job) {
+  extern __shared__ __align__(kSwizzlePeriod) unsigned char shared[];
+  K::run(job, blockIdx.x, *reinterpret_cast<typename K::Shared*>(shared));
+}
+
+struct Runner {
+  template <class K>
+  static Status start(const typename K::Job& job, int items, const Execution& execution) {
+    constexpr int kShared = sizeof(typename K::Shared), kDefaultSharedLimit = 48 << 10;
+    cudaError_t error = cudaSuccess;
+    if (kShared > kDefaultSharedLimit) {
+      error = cudaFuncSetAttribute(kernel<K>, cudaFuncAttributeMaxDynamicSharedMemorySize, kShared);
+    }
+    if (error == cudaSuccess) {
+      void* arguments[] = {const_cast<typename K::Job*>(&job)};
+      error = cudaLaunchKernel(kernel<K>, items, K::Engine::kThreads, arguments, kShared,
+                               static_cast<cudaStream_t>(execution.stream));
+    }
+    if (error == cudaSuccess) return {};
+    return {Status::Code::kLaunchFailed, std::string("CUDA launch: ") + cudaGetErrorString(error)};
+  }
+};
+
+}  // namespace hopper
+
+template <DType Type>
+Status launch_on_gpu(const Launch& launch, const Execution& execution) {
+  return Dispatch<hopper::Engine, hopper::Runner, Type>::run(launch, execution);
+}
+
+}  // namespace rdna35

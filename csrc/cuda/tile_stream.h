@@ -1,0 +1,55 @@
+// Brings packed tiles from global to shared memory with bulk copies, several tiles ahead.
+#pragma once
+
+#include "cuda/ptx.h"
+
+namespace rdna35::hopper {
+
+inline constexpr int kSwizzlePeriod = 1024;  // bytes
+
+template <int Width>
+struct Ring {
+  static constexpr int kSlots = Width <= 192 ? 4 : 3;  // two workgroups must fit a multiprocessor
+  alignas(kSwizzlePeriod) Bits16 tiles[kSlots][kBlock * Width];
+  uint64_t landed[kSlots];
+};
+
+template <int Width, class Source>
+class TileStream {
+  static constexpr unsigned kSlots = Ring<Width>::kSlots;
+
+ public:
+  RDNA35_INLINE TileStream(Ring<Width>& ring, Source source) : ring_(ring), source_(source) {
+    if (threadIdx.x != 0) return;
+    for (unsigned slot = 0; slot < kSlots; ++slot) init_barrier(&ring_.landed[slot]);
+    fence_async_proxy();
+    for (unsigned slot = 0; slot < kSlots - 1; ++slot) fill(slot);
+  }
+
+  // A tile that nothing uses before the first next(), or after the last.
+  RDNA35_INLINE Bits16* spare() const {
+    return ring_.tiles[taken_ == 0 ? kSlots - 1 : taken_ % kSlots];
+  }
+
+  RDNA35_INLINE const Bits16* next() {
+    __syncthreads();  // every warp is done with the previous tile
+    if (threadIdx.x == 0) fill((taken_ + kSlots - 1) % kSlots);
+    const unsigned slot = taken_ % kSlots;
+    await_barrier(&ring_.landed[slot], taken_ / kSlots % 2);
+    ++taken_;
+    return ring_.tiles[slot];
+  }
+
+ private:
+  RDNA35_INLINE void fill(unsigned slot) {
+    if (const Bits16* tile = source_.next()) {
+      copy_bulk_async(ring_.tiles[slot], tile, sizeof ring_.tiles[0], &ring_.landed[slot]);
+    }
+  }
+
+  Ring<Width>& ring_;
+  Source source_;
+  unsigned taken_ = 0;
+};
+
+}  // namespace rdna35::hopper

@@ -1,0 +1,168 @@
+// The RDNA engine. Lanes l and l + 16 of wave w share row 16w + l, and split its columns: the
+// first has 0 to 7 of every 16, and the second 8 to 15.
+#pragma once
+
+#include "ck_tile/tile_products.h"
+#include "core/gpu_workgroup.h"
+#include "hip/tile_stream.h"
+
+namespace rdna35::rdna {
+
+template <DType Type, int Width>
+struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
+  using Products = TileProducts<Type>;
+  template <int Columns>
+  using Fragment = typename Products::template Fragment<Columns>;
+
+  static constexpr DType kType = Type;
+  static constexpr int kWidth = Width, kRows = 1, kColumnSplit = 2;
+  static constexpr int kTileAlignment = kAlignment, kStagingTiles = 0;
+  static constexpr int kRun = kColumnSplit * kChunk;
+
+  // Past 128 channels, whole queries and a whole prefetched tile no longer fit in 256 registers.
+  using Queries = typename Products::template Operands<Width, (Width > 128)>;
+  using Weights = typename Products::template Operands<kBlock, true>;
+  using Ring = rdna::Ring<Width>;
+  static constexpr int kPrefetchRegisters = Width <= 160 ? 40 : Width <= 192 ? 24 : 8;
+  template <class Source>
+  using Stream = TileStream<Width, kThreads, kPrefetchRegisters, Source>;
+
+  RDNA35_INLINE static int wave() { return __builtin_amdgcn_readfirstlane(thread() / kLanes); }
+  RDNA35_INLINE static int row(int) { return token_row(); }
+  RDNA35_INLINE static int first_column() { return half_wave() * kChunk; }
+  RDNA35_INLINE static constexpr int column_offset(int e) { return e / kChunk * kRun + e % kChunk; }
+  template <class Visit>
+  RDNA35_INLINE static void each_row(int r, float value, Visit visit) {
+    visit(row(r), value);
+  }
+
+  RDNA35_INLINE static float row_sum(float x) { return x + from_other_half(x); }
+  RDNA35_INLINE static float row_max(float x) { return max(x, from_other_half(x)); }
+  template <class T>
+  RDNA35_INLINE static T wave_sum(T x) {
+    x += from_neighbour<1>(x);
+    x += from_neighbour<2>(x);
+    x += from_neighbour<4>(x);
+    x += from_neighbour<8>(x);
+    x += from_other_half(x);
+    return __builtin_bit_cast(T, __builtin_amdgcn_readfirstlane(__builtin_bit_cast(int, x)));
+  }
+
+  // Has x computed by now. Otherwise the compiler may put that off, and keep its terms in registers.
+  RDNA35_INLINE static void settle(float& x) { asm volatile("" : "+v"(x)); }
+  RDNA35_INLINE static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+  RDNA35_INLINE static float log2(float x) { return __builtin_amdgcn_logf(x); }
+  RDNA35_INLINE static int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+  RDNA35_INLINE static Bits16 narrow(float x) { return narrow_pair<Type>(x, 0); }
+
+  // The constant address space makes this a scalar load, which costs no vector register.
+  template <class T>
+  RDNA35_INLINE static T uniform_load(const T* from) {
+    return *reinterpret_cast<const __attribute__((address_space(4))) T*>(uintptr_t(from));
+  }
+
+  template <int Channels>
+  RDNA35_INLINE static void gather_keys(Bits16* tile, InputRows rows, Tokens tokens) {
+    Bits16* const mine = tile + Products::key_index(row(0), first_column());
+    read_row<Channels>(rows, tokens, [&](int run, Words chunk) {
+      store_words(mine + Products::key_index(0, run * kRun), chunk);
+    });
+  }
+
+  template <int Channels>
+  RDNA35_INLINE static void gather_values(Bits16* tile, InputRows rows, Tokens tokens) {
+    Bits16* const mine = tile + Products::value_index(row(0), first_column());
+    read_row<Channels>(rows, tokens, [&](int run, Words chunk) {
+      RDNA35_UNROLL
+      for (int i = 0; i < kChunk; ++i) {
+        mine[Products::value_index(0, run * kRun + i)] = chunk[i / 2] >> i % 2 * 16;
+      }
+    });
+  }
+
+  RDNA35_INLINE static void await_gathers() { sync(); }
+
+  RDNA35_INLINE static Queries load_queries(Bits16* /*staging*/, InputRows rows, Tokens tokens) {
+    Queries queries;
+    read_row<Width>(rows, tokens, [&](int run, Words chunk) { queries.set(run, chunk); });
+    return queries;
+  }
+
+  RDNA35_INLINE static void store(Bits16* /*staging*/, OutputRows rows, Tokens tokens,
+                                  const Fragment<Width>& result) {
+    if (tokens.token < 0) return;
+    Bits16* const mine = rows[tokens.token] + first_column();
+    RDNA35_UNROLL
+    for (int run = 0; run < Width / kRun; ++run) {
+      if (run * kRun + first_column() < rows.dim) {
+        store_words(mine + run * kRun, narrow_chunk(result.elements + run * kChunk));
+      }
+    }
+  }
+
+  RDNA35_INLINE static Weights weights(const Fragment<kBlock>& scores) {
+    Weights weights;
+    RDNA35_UNROLL
+    for (int run = 0; run < kBlock / kRun; ++run) {
+      weights.set(run, narrow_chunk(scores.elements + run * kChunk));
+    }
+    return weights;
+  }
+
+  RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, const float* bias) {
+    using Quad = float __attribute__((ext_vector_type(4)));
+    RDNA35_UNROLL
+    for (int e = 0; e < kBlock / kColumnSplit; e += 4) {
+      const Quad quad = *reinterpret_cast<const Quad*>(bias + column_offset(e) + first_column());
+      RDNA35_UNROLL
+      for (int i = 0; i < 4; ++i) scores.elements[e + i] += quad[i];
+    }
+  }
+
+  RDNA35_INLINE static Fragment<kBlock> transposed_keys(const Bits16* slice) {
+    return transposed(slice, [](int key, int channel) { return Products::key_index(key, channel); });
+  }
+  RDNA35_INLINE static Fragment<kBlock> transposed_values(const Bits16* slice) {
+    return transposed(slice, Products::value_index);
+  }
+
+ private:
+  // Loads come eight at a time: enough to cover their latency, few enough to stay in registers.
+  template <int Channels, class Use>
+  RDNA35_INLINE static void read_row(InputRows rows, Tokens tokens, Use use) {
+    constexpr int kRuns = Channels / kRun, kBatch = 8;
+    const Bits16* const mine = rows[tokens.token] + first_column();
+    const int channels = tokens.token < 0 ? 0 : rows.dim - first_column();
+    RDNA35_UNROLL
+    for (int first = 0; first < kRuns; first += kBatch) {
+      Words chunks[kBatch] = {};
+      RDNA35_UNROLL
+      for (int i = 0; i < kBatch && first + i < kRuns; ++i) {
+        if ((first + i) * kRun < channels) chunks[i] = load_words(mine + (first + i) * kRun);
+      }
+      RDNA35_UNROLL
+      for (int i = 0; i < kBatch && first + i < kRuns; ++i) use(first + i, chunks[i]);
+    }
+  }
+
+  RDNA35_INLINE static Words narrow_chunk(const float* elements) {
+    Words chunk;
+    RDNA35_UNROLL
+    for (int i = 0; i < 4; ++i) chunk[i] = narrow_pair<Type>(elements[2 * i], elements[2 * i + 1]);
+    return chunk;
+  }
+
+  // Both indices are sums of a term for each bit of the key, so offsets are constants.
+  template <class Index>
+  RDNA35_INLINE static Fragment<kBlock> transposed(const Bits16* slice, Index index) {
+    const Bits16* const mine = slice + index(first_column(), row(0));
+    Fragment<kBlock> result;
+    RDNA35_UNROLL
+    for (int e = 0; e < kBlock / kColumnSplit; ++e) {
+      result.elements[e] = widen<Type>(mine[index(column_offset(e), 0)]);
+    }
+    return result;
+  }
+};
+
+}  // namespace rdna35::rdna

@@ -1,0 +1,55 @@
+// Lane exchange and number conversion on a wave of 32.
+#pragma once
+
+#include <hip/hip_runtime.h>
+
+#include "core/portable.h"
+
+namespace rdna35::rdna {
+
+using Words = uint32_t __attribute__((ext_vector_type(4)));  // a Chunk in registers
+
+RDNA35_INLINE Words load_words(const Bits16* from) { return *reinterpret_cast<const Words*>(from); }
+RDNA35_INLINE void store_words(Bits16* to, Words words) { *reinterpret_cast<Words*>(to) = words; }
+
+RDNA35_INLINE unsigned half_wave() { return threadIdx.x / 16 % 2; }
+
+// What lane l ^ 16 holds.
+template <class T>
+RDNA35_INLINE T from_other_half(T value) {
+  const auto bits = __builtin_bit_cast(uint32_t, value);
+  return __builtin_bit_cast(
+      T, __builtin_amdgcn_permlanex16(bits, bits, 0x76543210, 0xfedcba98, true, false));
+}
+
+// What lane l ^ Mask holds, within a half-wave.
+template <int Mask, class T>
+RDNA35_INLINE T from_neighbour(T value) {
+  constexpr int kRowXorMask = 0x160;
+  const auto bits = __builtin_bit_cast(int, value);
+  return __builtin_bit_cast(T, __builtin_amdgcn_mov_dpp(bits, kRowXorMask | Mask, 0xf, 0xf, true));
+}
+
+struct Lanes {
+  RDNA35_INLINE static uint32_t ballot(bool bit) { return __builtin_amdgcn_ballot_w32(bit); }
+};
+
+template <DType Type>
+RDNA35_INLINE float widen(Bits16 bits) {
+  if constexpr (Type == DType::kFloat16) return __builtin_bit_cast(_Float16, bits);
+  return __builtin_bit_cast(float, uint32_t{bits} << 16);
+}
+
+// Rounds to nearest. RDNA has no instruction for bf16; sending ties away from zero takes one add.
+template <DType Type>
+RDNA35_INLINE uint32_t narrow_pair(float low, float high) {
+  if constexpr (Type == DType::kFloat16) {
+    using Pair = _Float16 __attribute__((ext_vector_type(2)));
+    return __builtin_bit_cast(uint32_t, Pair{_Float16(low), _Float16(high)});
+  }
+  constexpr uint32_t kHalfUlp = 0x8000, kUpperHalves = 0x07060302;
+  return __builtin_amdgcn_perm(__builtin_bit_cast(uint32_t, high) + kHalfUlp,
+                               __builtin_bit_cast(uint32_t, low) + kHalfUlp, kUpperHalves);
+}
+
+}  // namespace rdna35::rdna

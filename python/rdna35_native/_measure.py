@@ -1,0 +1,72 @@
+"""Inputs and timing, for the demo and the benchmarks."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+QKV = tuple[Tensor, Tensor, Tensor]
+
+
+class Timing(NamedTuple):
+    first_ms: float
+    median_ms: float
+
+
+def picture_like(
+    batch: int, heads: int, grid: Sequence[int], dim: int, device: torch.device
+) -> QKV:
+    """bf16 views of [B, T, H, D] memory in which nearby tokens are alike, as in a picture.
+
+    Gaussian noise would leave sparse attention nothing to find.
+    """
+    generator = torch.Generator(device).manual_seed(0)
+    frames, height, width = (1, *grid)[-3:]
+
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device=device)
+
+    def field() -> Tensor:
+        coarse = noise(batch * frames, heads * dim, math.ceil(height / 12), math.ceil(width / 12))
+        fine = F.interpolate(coarse, (height, width), mode="bilinear")
+        return fine.permute(0, 2, 3, 1).reshape(batch, -1, heads, dim)
+
+    content = field()
+    q, k, v = (
+        (x + 0.5 * noise(*x.shape)).bfloat16().contiguous().transpose(1, 2)
+        for x in (content, content, field())
+    )
+    return q, k, v
+
+
+def time_call(call: Callable[[], object], device: torch.device, seconds: float = 0.5) -> Timing:
+    """The first call alone, then the median of five rounds that fill about `seconds`."""
+
+    def per_call_ms(calls: int) -> float:
+        synchronize(device)
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        synchronize(device)
+        return (time.perf_counter() - start) * 1e3 / calls
+
+    first, second = per_call_ms(1), per_call_ms(1)
+    calls = int(seconds * 1e3 / second)
+    rounds = [per_call_ms(max(calls // 5, 1)) for _ in range(min(calls, 5))]
+    return Timing(first, statistics.median(rounds or [second]))
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{torch.get_num_threads()} CPU threads"

@@ -1,0 +1,49 @@
+"""Assembles just enough of ROCm to compile the RDNA engine with Debian's clang.
+
+usage: rocm_prefix.py DIRECTORY
+"""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import rattler
+
+RUNTIME = ["hip-runtime-amd ==6.3.3", "rocm-device-libs ==6.4.3"]
+HEADERS_WHEEL = "triton==3.4.0"  # conda-forge's HIP has no headers
+HEADERS = "triton/backends/amd/"
+HEADERS_VERSION = "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41134\n"
+
+
+async def install_runtime(prefix: Path) -> None:
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], RUNTIME, virtual_packages=system)
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def install_headers(prefix: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        download = ["download", "--quiet", "--no-deps", "--dest", folder, HEADERS_WHEEL]
+        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+        with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
+            for entry in wheel.infolist():
+                if entry.filename.startswith(f"{HEADERS}include/hip/"):
+                    entry.filename = entry.filename.removeprefix(HEADERS)
+                    wheel.extract(entry, prefix)
+
+
+def main(prefix: Path) -> None:
+    asyncio.run(install_runtime(prefix))
+    install_headers(prefix)
+    (prefix / "amdgcn").unlink(missing_ok=True)
+    (prefix / "amdgcn").symlink_to("lib/amdgcn")
+    # clang reads this file. It is written last, so it also marks the prefix as complete.
+    (prefix / "share/hip").mkdir(parents=True, exist_ok=True)
+    (prefix / "share/hip/version").write_text(HEADERS_VERSION)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

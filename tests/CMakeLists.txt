@@ -1,0 +1,7 @@
+set(ROCM_PATH ${CMAKE_HIP_COMPILER_ROCM_ROOT})
+add_subdirectory(emulator)
+
+# The product's operators, launch code and machine code, over the emulator instead of HIP's runtime.
+add_library(emulated_ops SHARED emulated_ops.cpp)
+target_link_libraries(emulated_ops PRIVATE rdna35_tensors rdna35_host rdna35_hip emulated_hip)
+set_target_properties(emulated_ops PROPERTIES HIP_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX)

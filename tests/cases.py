@@ -1,0 +1,61 @@
+"""Inputs with something to find, and what it means to match the reference."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+
+from rdna35_native import reference
+
+BF16, FP16 = torch.bfloat16, torch.float16
+# Relative L2 error: two roundings to the input type, at most. Any one row may have four times this.
+TOLERANCE = {BF16: 2**-7, FP16: 2**-10}
+# How close two blocks' ranks must be for rounding to swap them.
+RANK_TOLERANCE = {BF16: 2**-7, FP16: 2**-10}
+
+
+def structured(tokens, dim, dtype=BF16, *, batch=1, heads=2, key_heads=None, keys=None):
+    """Views of [B, T, H, D] memory whose blocks differ in mean, spread and K-V covariance."""
+
+    def blocks(length, count):
+        coarse = torch.randn(batch, math.ceil(length / 64), count, dim + 1)
+        fine = coarse.repeat_interleave(64, 1)[:, :length]
+        return 0.6 * fine[..., 1:], torch.randn(batch, length, count, dim) * fine[..., :1].sigmoid()
+
+    shape = tokens if keys is None else keys, key_heads or heads
+    (k_mean, k_noise), v = blocks(*shape), sum(blocks(*shape))
+    v = v + k_noise @ torch.randn(dim, dim) / dim**0.5
+    qkv = sum(blocks(tokens, heads)), k_mean + 1.5 * k_noise, v
+    return tuple(x.to(dtype).transpose(1, 2) for x in qkv)
+
+
+def dense(q, k, v, key_mask=None):
+    mask = None if key_mask is None else key_mask.view(-1, 1, 1, k.shape[2])
+    return F.scaled_dot_product_attention(q.double(), k.double(), v.double(), mask, enable_gqa=True)
+
+
+def assert_close(got, want):
+    assert got.shape == want.shape
+    error, size = (got.double() - want).norm(dim=-1), want.norm(dim=-1)
+    assert error.norm() <= TOLERANCE[got.dtype] * size.norm()
+    assert (error <= 4 * TOLERANCE[got.dtype] * size.clamp_min(size.mean())).all()
+
+
+def assert_pisa_matches(engine, *tensors, **options):
+    """The routes are a top-k of the reference's ranks, and the result is the reference's for them."""
+    routes = engine.routes(*tensors, **options)
+    want = reference.pisa(*tensors, **options, routes=routes)
+    assert torch.equal(routes.sum(-1), want.exact.sum(-1))
+    rows, columns = want.rank.shape[-2:]
+    assert torch.equal(routes[..., rows:, :], want.exact[..., rows:, :])
+    assert torch.equal(routes[..., columns:], want.exact[..., columns:])
+    if want.rank.numel():
+        kept = routes[..., :rows, :columns]
+        worst_kept = want.rank.where(kept, math.inf).amin(-1)
+        best_dropped = want.rank.where(~kept, -math.inf).amax(-1)
+        assert (worst_kept >= best_dropped - RANK_TOLERANCE[tensors[0].dtype]).all()
+    assert_close(engine.pisa(*tensors, **options), want.out)
+
+
+def assert_block_diagonal_matches(engine, *qkv, **options):
+    assert_close(engine.block_diagonal(*qkv, **options), reference.block_diagonal(*qkv, **options))
