@@ -1,4 +1,4 @@
-"""Times the installed operators, and prints Markdown tables. docs/performance.md has the results."""
+"""Times the installed operators and prints the tables of docs/performance.md."""
 
 import argparse
 import math
@@ -11,10 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import rdna35_native as rdna35
-from rdna35_native._measure import QKV, hardware, picture_like, time_call
+from rdna35_native._measure import QKV, hardware, picture_like, time_calls
 from rdna35_native.ops import PisaOptions
 
 Row = dict[str, str]
+Call = Callable[[], object]
 Peer = Callable[[Tensor, Tensor, Tensor], object]
 
 GRID = (96, 96)
@@ -41,17 +42,21 @@ class Benchmarks:
             if self.device.type == "cpu" and math.prod(grid) > 2 * TOKENS:
                 continue
             qkv = self.gaussian(batch, heads, math.prod(grid), dim)
-            ours = time_call(partial(torch.ops.rdna35.pisa, *qkv, grid=grid), self.device)
-            dense = self.median(F.scaled_dot_product_attention, *qkv)
+            calls: list[Call] = [
+                partial(torch.ops.rdna35.pisa, *qkv, grid=grid),
+                partial(F.scaled_dot_product_attention, *qkv),
+            ]
+            if self.peer:
+                calls.append(partial(self.peer, *(x.contiguous() for x in qkv)))
+            ours, dense, *peers = time_calls(calls, self.device)
             row = {
                 "Call": name,
                 "B, H, T, D": ", ".join(map(str, qkv[0].shape)),
                 "First call, ms": f"{ours.first_ms:.2f}",
                 "Median, ms": f"{ours.median_ms:.3f}",
-                "SDPA, ms": f"{dense:.3f} ({dense / ours.median_ms:.2f}x)",
+                "SDPA, ms": f"{dense.median_ms:.3f} ({dense.median_ms / ours.median_ms:.2f}x)",
             }
-            if self.peer:
-                peer = time_call(partial(self.peer, *(x.contiguous() for x in qkv)), self.device)
+            for peer in peers:
                 row["Peer, ms"] = f"{peer.median_ms:.3f} ({peer.median_ms / ours.median_ms:.2f}x)"
                 row["Peer's first call, ms"] = f"{peer.first_ms:.0f}"
             yield row
@@ -59,8 +64,11 @@ class Benchmarks:
     def head_sizes(self) -> Iterator[Row]:
         for dim in (8, 16, 24, 32, 40, 48, 64, 72, 80, 96, 112, 128, 160, 192, 224, 256):
             qkv = self.gaussian(2, 16, TOKENS, dim)
-            sparse = self.median(rdna35.pisa, *qkv, grid=GRID)
-            diagonal, floor = self.median(rdna35.block_diagonal, *qkv), self.copy_floor(qkv[0])
+            sparse, diagonal, floor = self.medians(
+                partial(rdna35.pisa, *qkv, grid=GRID),
+                partial(rdna35.block_diagonal, *qkv),
+                copy_floor(qkv[0]),
+            )
             yield {
                 "D": str(dim),
                 "pisa, ms": f"{sparse:.3f}",
@@ -70,22 +78,23 @@ class Benchmarks:
             }
 
     def options(self) -> Iterator[Row]:
-        base: tuple[float, int] | None = None
-        for name, qkv, mask, options in self.option_cases():
-            took = self.median(rdna35.pisa, *qkv, mask, **options)
+        plain = self.gaussian(2, 16, TOKENS, 128)
+        plain_tiles = tile_count(rdna35.pisa_routes(*plain, grid=GRID))
+        for name, qkv, mask, options in self.option_cases(plain):
+            took, base = self.medians(
+                partial(rdna35.pisa, *qkv, mask, **options), partial(rdna35.pisa, *plain, grid=GRID)
+            )
             tiles = tile_count(rdna35.pisa_routes(*qkv, mask, **options))
-            base = base or (took, tiles)
             yield {
                 "Option": name,
                 "ms": f"{took:.3f}",
-                "Time ratio": f"{took / base[0]:.2f}",
-                "Arithmetic ratio": f"{tiles / base[1]:.2f}",
+                "Time ratio": f"{took / base:.2f}",
+                "Arithmetic ratio": f"{tiles / plain_tiles:.2f}",
             }
 
-    def option_cases(self) -> Iterator[tuple[str, QKV, Tensor | None, PisaOptions]]:
-        qkv = q, k, v = self.gaussian(2, 16, TOKENS, 128)
+    def option_cases(self, qkv: QKV) -> Iterator[tuple[str, QKV, Tensor | None, PisaOptions]]:
+        q, k, v = qkv
         tiled: PisaOptions = {"grid": GRID}
-        yield "Anima's call", qkv, None, tiled
         yield "Picture-like inputs", picture_like(2, len(q[0]), GRID, 128, self.device), None, tiled
         yield "No grid", qkv, None, {}
         yield "fp16", (q.half(), k.half(), v.half()), None, tiled
@@ -121,8 +130,9 @@ class Benchmarks:
             "rdna35_native.block_diagonal": rdna35.block_diagonal,
             "SDPA": F.scaled_dot_product_attention,
         }
-        for name, call in calls.items():
-            yield {"One head of 256 tokens": name, "µs": f"{self.median(call, *qkv) * 1e3:.0f}"}
+        medians = self.medians(*(partial(call, *qkv) for call in calls.values()))
+        for name, took in zip(calls, medians, strict=True):
+            yield {"One head of 256 tokens": name, "µs": f"{took * 1e3:.0f}"}
 
     def long(self) -> Iterator[Row]:
         """GPU only: torch keeps no statistics of CPU memory."""
@@ -135,7 +145,7 @@ class Benchmarks:
             workspace = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
             yield {
                 "H, T": f"{heads}, {tokens:,}",
-                "ms": f"{self.median(rdna35.pisa, *qkv):.1f}",
+                "ms": f"{self.medians(partial(rdna35.pisa, *qkv))[0]:.1f}",
                 "Workspace, MiB": f"{workspace / 2**20:.0f}",
                 "Share of q, k and v": f"{workspace / (3 * out.nbytes):.2f}",
                 "Finite": str(bool(out.isfinite().all())),
@@ -148,13 +158,14 @@ class Benchmarks:
         q, k, v = torch.randn(shape, device=self.device, dtype=torch.bfloat16).transpose(2, 3)
         return q, k, v
 
-    def median(self, call: Callable[..., object], *args: object, **options: object) -> float:
-        return time_call(partial(call, *args, **options), self.device, 0.2).median_ms
+    def medians(self, *calls: Call) -> list[float]:
+        return [timing.median_ms for timing in time_calls(calls, self.device, 0.1)]
 
-    def copy_floor(self, q: Tensor) -> float:
-        """Reading three tensors and writing one moves as many bytes as copying two."""
-        source = torch.randn(2 * q.numel(), device=self.device, dtype=q.dtype)
-        return self.median(torch.empty_like(source).copy_, source)
+
+def copy_floor(q: Tensor) -> Call:
+    """Reading three tensors and writing one moves as many bytes as copying two."""
+    source = torch.randn(2 * q.numel(), device=q.device, dtype=q.dtype)
+    return partial(torch.empty_like(source).copy_, source)
 
 
 def tile_count(routes: rdna35.Routes) -> int:

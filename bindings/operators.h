@@ -42,7 +42,8 @@ Tensor pisa(Tensor q, Tensor k, Tensor v, std::optional<Tensor> key_mask, double
     check(pisa_routes(inputs, options, static_cast<uint8_t*>(out.mutable_data_ptr()),
                       to_workspace(workspace), target.execution()));
   } else {
-    check(rdna35::pisa(inputs, options, to_output(out), to_workspace(workspace), target.execution()));
+    check(
+        rdna35::pisa(inputs, options, to_output(out), to_workspace(workspace), target.execution()));
   }
   return out;
 }

@@ -21,8 +21,8 @@ template <class Data>
 View<Data> to_view(const Tensor& tensor, Data* data) {
   const auto sizes = tensor.sizes(), strides = tensor.strides();
   const size_t heads = sizes.size() - 3;
-  return {data,           heads ? sizes[0] : 1,  sizes[heads],   sizes[heads + 1],
-          sizes.back(),   heads ? strides[0] : 0, strides[heads], strides[heads + 1],
+  return {data,          heads ? sizes[0] : 1,   sizes[heads],   sizes[heads + 1],
+          sizes.back(),  heads ? strides[0] : 0, strides[heads], strides[heads + 1],
           strides.back()};
 }
 
@@ -80,7 +80,8 @@ Sizes contiguous_strides(const Sizes& sizes) {
 
 void check(const Status& status) {
   if (status.ok()) return;
-  if (status.code == Status::Code::kInvalidArgument || status.code == Status::Code::kLimitExceeded) {
+  if (status.code == Status::Code::kInvalidArgument ||
+      status.code == Status::Code::kLimitExceeded) {
     refuse(status.message);
   }
   throw std::runtime_error("rdna35: " + status.message);
@@ -113,12 +114,14 @@ KeyMask to_key_mask(const std::optional<Tensor>& mask, const Tensor& q, const Te
     refuse("key_mask must be torch.bool, True where a key takes part, got ", mask->scalar_type());
   }
   const int64_t rows = q.dim() == 4 ? q.size(0) : k.size(0), keys = k.size(k.dim() - 2);
-  const bool has_rows = mask->dim() == 2 && mask->size(0) != 1;
-  if (mask->dim() < 1 || mask->dim() > 2 || mask->sizes().back() != keys ||
-      (has_rows && mask->size(0) != rows)) {
+  const Sizes sizes = mask->sizes().vec();
+  const bool has_rows = sizes.size() > 1 && sizes[0] != 1;
+  const int64_t count = has_rows ? rows : 1;
+  if (sizes != Sizes{keys} && sizes != Sizes{count, keys} && sizes != Sizes{count, 1, 1, keys}) {
     std::string shape;
-    for (const int64_t size : mask->sizes()) shape += (shape.empty() ? "" : ", ") + std::to_string(size);
-    refuse("key_mask must have shape [", keys, "] or [", rows, ", ", keys, "], got [", shape, "]");
+    for (const int64_t size : sizes) shape += (shape.empty() ? "" : ", ") + std::to_string(size);
+    refuse("key_mask must have shape [", keys, "], [", rows, ", ", keys, "] or [", rows, ", 1, 1, ",
+           keys, "], got [", shape, "]");
   }
   KeyMask view{.data = static_cast<const uint8_t*>(mask->const_data_ptr()),
                .token_stride = mask->strides().back()};

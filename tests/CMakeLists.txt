@@ -5,3 +5,6 @@ add_subdirectory(emulator)
 add_library(emulated_ops SHARED emulated_ops.cpp)
 target_link_libraries(emulated_ops PRIVATE rdna35_tensors rdna35_host rdna35_hip emulated_hip)
 set_target_properties(emulated_ops PROPERTIES HIP_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX)
+
+add_executable(cpp_api cpp_api.cpp)
+target_link_libraries(cpp_api PRIVATE rdna35::rdna35)

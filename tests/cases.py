@@ -42,7 +42,7 @@ def assert_close(got, want):
 
 
 def assert_pisa_matches(engine, *tensors, **options):
-    """The routes are a top-k of the reference's ranks, and the result is the reference's for them."""
+    """The routes are a top-k of the reference's ranks, and the result follows from them."""
     routes = engine.routes(*tensors, **options)
     want = reference.pisa(*tensors, **options, routes=routes)
     assert torch.equal(routes.sum(-1), want.exact.sum(-1))

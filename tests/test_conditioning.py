@@ -88,6 +88,7 @@ def test_mask_shapes(engine):
     want = engine.pisa(*qkv, mask)
     assert torch.equal(engine.pisa(*(x[:, 0] for x in qkv), mask), want[:, 0])
     assert torch.equal(engine.pisa(*qkv, mask.T.contiguous().T), want)
+    assert torch.equal(engine.pisa(*qkv, mask[:, None, None]), want)
     assert torch.equal(engine.pisa(*qkv, mask[0])[0], want[0])
     assert torch.equal(engine.pisa(*qkv, mask[1:])[1], want[1])
 

@@ -74,7 +74,7 @@ def test_bad_tensors(operator, qkv, message):
         ({"exact_ranges": (0, 5)}, r"\(begin, end\) pairs, got 0"),
         ({"exact_ranges": [(1, 2, 3), (4,)]}, r"\(begin, end\) pairs"),
         ({"key_mask": torch.ones(100)}, "key_mask must be torch.bool"),
-        ({"key_mask": torch.ones(3, 100) > 0}, r"shape \[100\] or \[2, 100\], got \[3, 100\]"),
+        ({"key_mask": torch.ones(3, 100) > 0}, r"\[2, 100\] or .*, got \[3, 100\]"),
         ({"key_mask": torch.ones(2, 1, 100, 100) > 0}, "key_mask must have shape"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,6 +8,7 @@ import pytest
 import emulator
 import engines
 from cases import structured
+from rdna_counts import exact_tile
 
 TARGETS = {f"gfx{n}" for n in (1100, 1101, 1102, 1103, 1150, 1151, 1152, 1153, 1200, 1201)}
 
@@ -36,14 +37,9 @@ def test_the_emulator_knows_every_instruction(target):
 
 @pytest.mark.parametrize("target", engines.EMULATED)
 def test_an_exact_tile_takes_at_most_400_vector_instructions(target):
-    qkv = structured(64, 128, heads=1, keys=24 * 64)
-    with engines.selected(target) as engine:
-        few, many = (
-            (engine.pisa(*qkv, exact_blocks=n), engine.launches[-1].counts)[1] for n in (3, 23)
-        )
-    tiles_by_waves = 20 * 4
-    assert many["wmma"] - few["wmma"] == 64 * tiles_by_waves
-    assert many["vector"] - few["vector"] <= 400 * tiles_by_waves
+    counts = exact_tile(target, 128)
+    assert counts["wmma"] == 64
+    assert counts["vector"] <= 400
 
 
 def test_launches_in_a_call():

@@ -57,18 +57,20 @@ class TileProducts {
            (key / kChunk * kSide + dealt(channel % kSide)) * kChunk + key % kChunk;
   }
 
-  template <int Width, bool Compact>
+  template <int Width, bool Compact, class Meanwhile = Idle>
   RDNA35_INLINE static Fragment<kBlock> scores(const Operands<Width, Compact>& queries,
-                                               const Bits16* keys) {
+                                               const Bits16* keys, Meanwhile meanwhile = {}) {
+    meanwhile();
     Fragment<kBlock> result{};
     multiply<kBlock * kChunk, kSide * kChunk>(result, queries, keys);
     return result;
   }
 
-  template <int Columns>
+  template <int Columns, class Meanwhile = Idle>
   RDNA35_INLINE static void add_weighted(Fragment<Columns>& sum,
                                          const Operands<kBlock, true>& weights,
-                                         const Bits16* values) {
+                                         const Bits16* values, Meanwhile meanwhile = {}) {
+    meanwhile();
     multiply<kSide * kChunk, kSide * kBlock>(sum, weights, values);
   }
 

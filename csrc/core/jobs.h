@@ -38,6 +38,11 @@ struct BlockDiagonalJob : Operands {
   bool causal;
 };
 
+struct ChunkTotals {
+  int keys;
+  float bounds[kMaxDim / kBlock * kMaxWaves];  // on the rows of its partial that each wave made
+};
+
 // Arrays are indexed by `head`, which counts the heads of all batch items.
 struct PisaJob : Operands {
   KeyMask key_mask;
@@ -45,51 +50,54 @@ struct PisaJob : Operands {
   int batch;
   bool shared_keys;  // every batch item has the same keys, values and mask
   int exact_blocks;
-  int width, slices;  // of a tile: its channels, and how many runs of 64 cover them
-  int route_words;    // 64-bit words with a bit for each key block
-  int tail_tiles;     // tiles with a row for each sparse key block; 0 if the call is dense
+  int width, slices;         // of a tile: its channels, and how many runs of 64 cover them
+  int route_words;           // 64-bit words with a bit for each key block
+  int tail_tiles;            // tiles with a row for each sparse key block; 0 if the call is dense
+  int summary_tiles;         // 0 too if the call is dense
   int chunk_blocks, chunks;  // key blocks that a workgroup summarises, and such chunks in a head
   int key_items;             // statistics items that take keys; the rest take a query block each
   int route_groups;          // runs of kRouteRows query blocks in a head
   int route_slots;           // workgroups that route; the rest sum H-bar
 
-  Bits16* tiles;         // [key head][block][K, V][tile]
+  // [key head][tile]. First the summary: K means and V means for each tail tile, then H-bar^T for
+  // each slice. Then K and V of each block.
+  Bits16* tiles;
   uint64_t* present;     // [key head][block], a bit for each row that holds a key
   uint64_t* routes;      // [query head][block][route_words], a bit for each exact block
   uint8_t* route_bytes;  // the same as bytes, for pisa_routes; else null
   // The rest exist only if tail_tiles > 0.
-  Bits16* summary;     // [key head]: tail_tiles x (K means, V means), then slices x H-bar^T
-  float* tail_bias;    // [key head][tail_tiles x 64], log(keys in the block) / scale
-  float* gain;         // [key head], what the stored H-bar is to be multiplied by
-  float* query_means;  // [query head][sparse block][dim]
-  float* key_means;    // [key head][dim][sparse block]
-  float* squares;      // [key head][slices x kMaxWaves][sparse block], parts of |H_j|^2
-  float* partials;     // [key head][chunk][V channel][K channel], sums of H_j
-  uint32_t* ranks;     // [route slot][kRouteRows][sparse key block]
+  float* tail_bias;     // [key head][tail_tiles x 64], log(keys in the block) / scale
+  float* gain;          // [key head], what the stored H-bar is to be multiplied by
+  float* query_means;   // [query head][sparse block][width]
+  float* key_means;     // [key head][width][sparse block]
+  float* squares;       // [key head][slices x kMaxWaves][sparse block], parts of |H_j|^2
+  float* partials;      // [key head][chunk][V channel][K channel], sums of H_j
+  ChunkTotals* totals;  // [key head][chunk]
+  uint32_t* ranks;      // [route slot][kRouteRows][sparse key block]
 
   RDNA35_INLINE int key_head_of(int query_head) const {
     return (shared_keys ? query_head % query_heads : query_head) / group;
   }
-  RDNA35_INLINE Bits16* key_tile(int64_t key_head, int block) const {
-    return tiles + (key_head * keys.blocks + block) * 2 * kBlock * width;
-  }
   RDNA35_INLINE Bits16* summary_tile(int64_t key_head, int index) const {
-    return summary + (key_head * (2 * tail_tiles + slices) + index) * kBlock * width;
+    return tiles + (key_head * (summary_tiles + 2 * keys.blocks) + index) * kBlock * width;
+  }
+  RDNA35_INLINE Bits16* key_tile(int64_t key_head, int block) const {
+    return summary_tile(key_head, summary_tiles + 2 * block);
   }
   RDNA35_INLINE uint64_t* route(int64_t query_head, int block) const {
     return routes + (query_head * queries.blocks + block) * route_words;
   }
   RDNA35_INLINE float* query_mean(int64_t query_head, int block) const {
-    return query_means + (query_head * queries.sparse_blocks + block) * q.dim;
+    return query_means + (query_head * queries.sparse_blocks + block) * width;
   }
   RDNA35_INLINE float* key_mean_channel(int64_t key_head, int channel) const {
-    return key_means + (key_head * k.dim + channel) * keys.sparse_blocks;
+    return key_means + (key_head * width + channel) * keys.sparse_blocks;
   }
   RDNA35_INLINE float* square_part(int64_t key_head, int part) const {
     return squares + (key_head * slices * kMaxWaves + part) * keys.sparse_blocks;
   }
   RDNA35_INLINE float* partial(int64_t key_head, int chunk) const {
-    return partials + (key_head * chunks + chunk) * k.dim * k.dim;
+    return partials + (key_head * chunks + chunk) * width * width;
   }
 };
 

@@ -11,8 +11,8 @@ namespace {
 
 constexpr int kCacheLine = 128;
 constexpr int kMaxItems = (1 << 25) - 1;  // HIP counts the threads of a launch in 32 bits
-constexpr int kMaxChunks = 64;        // more would only add partial sums to read back
-constexpr int kMaxRouteSlots = 2048;  // enough workgroups to fill any GPU
+constexpr int kMaxChunks = 64;            // more would only add partial sums to read back
+constexpr int kMaxRouteSlots = 2048;      // enough workgroups to fill any GPU
 
 }  // namespace
 
@@ -38,6 +38,7 @@ Plan::Plan(const Inputs& inputs, std::optional<double> scale, const Output& out,
 
 Input Plan::readable(Input view, CopyJob::Copy& copy) {
   if (view.batch == 1) view.batch_stride = 0;
+  if (view.tokens == 1) view.token_stride = 0;  // is_aligned lets it be anything
   if (is_aligned(view) || is_empty(view)) return view;
   const int64_t batch = view.batch_stride == 0 ? 1 : view.batch;
   const int64_t head_size = view.tokens * view.dim;
@@ -51,7 +52,8 @@ Input Plan::readable(Input view, CopyJob::Copy& copy) {
   view.head_stride = head_size;
   view.token_stride = view.dim;
   view.channel_stride = 1;
-  copy.to = {data, batch, view.heads, view.tokens, view.dim, view.batch_stride, head_size, view.dim};
+  copy.to = {data,      batch,   view.heads, view.tokens, view.dim, view.batch_stride,
+             head_size, view.dim};
   return view;
 }
 
@@ -125,15 +127,15 @@ void PisaPlan::divide_work(int64_t query_heads, int64_t key_heads) {
   PisaJob& job = job_;
   job.width = width_;
   job.slices = ceil_div(width_, kBlock);
+  job.summary_tiles = job.tail_tiles == 0 ? 0 : 2 * job.tail_tiles + job.slices;
   job.route_words = std::max<int>(ceil_div(job.keys.blocks, 64), 1);
 
-  // A chunk's partial H-bar takes a third of the memory its keys do. Chunks depend on nothing but
-  // one head's shape, so neither do the bits of its result.
-  const int shortest_chunk = ceil_div(3 * width_, 32);
-  job.chunk_blocks =
-      job.tail_tiles == 0 ? 1 : std::max<int>(shortest_chunk, ceil_div(job.keys.blocks, kMaxChunks));
+  // A chunk's partial H-bar takes about a third of the memory its keys do. Chunks depend on nothing
+  // but one head's shape, so neither do the bits of its result.
+  const int chunks = std::clamp<int>(ceil_div(32 * job.keys.blocks, 3 * width_), 1, kMaxChunks);
+  job.chunk_blocks = job.tail_tiles == 0 ? 1 : ceil_div(job.keys.blocks, chunks);
   job.chunks = ceil_div(job.keys.blocks, job.chunk_blocks);
-  job.key_items = std::min<int64_t>(key_heads * job.chunks * job.slices, kMaxItems + 1);
+  job.key_items = key_heads * job.chunks * job.slices;
 
   // Ranks grow with the square of the length: hold only as many as fit in an eighth of q or k.
   job.route_groups = ceil_div(job.queries.blocks, kRouteRows);
@@ -146,18 +148,19 @@ void PisaPlan::divide_work(int64_t query_heads, int64_t key_heads) {
 
 void PisaPlan::reserve_arrays(int64_t query_heads, int64_t key_heads) {
   PisaJob& job = job_;
-  const int64_t tile = kBlock * job.width, dim = job.q.dim, blocks = job.keys.sparse_blocks;
-  reserve(job.tiles, key_heads * job.keys.blocks * 2 * tile);
+  const int64_t tile = kBlock * job.width, width = job.width, blocks = job.keys.sparse_blocks;
+  reserve(job.tiles, key_heads * (job.summary_tiles + 2 * job.keys.blocks) * tile);
   reserve(job.present, key_heads * job.keys.blocks);
   reserve(job.routes, query_heads * job.queries.blocks * job.route_words);
   if (job.tail_tiles == 0) return;
-  reserve(job.summary, key_heads * (2 * job.tail_tiles + job.slices) * tile);
+
   reserve(job.tail_bias, key_heads * job.tail_tiles * kBlock);
   reserve(job.gain, key_heads);
-  reserve(job.query_means, query_heads * job.queries.sparse_blocks * dim);
-  reserve(job.key_means, key_heads * dim * blocks);
+  reserve(job.query_means, query_heads * job.queries.sparse_blocks * width);
+  reserve(job.key_means, key_heads * width * blocks);
   reserve(job.squares, key_heads * job.slices * kMaxWaves * blocks);
-  reserve(job.partials, key_heads * job.chunks * dim * dim);
+  reserve(job.partials, key_heads * job.chunks * width * width);
+  reserve(job.totals, key_heads * job.chunks);
   reserve(job.ranks, job.route_slots * kRouteRows * blocks);
 }
 

@@ -30,8 +30,10 @@ inline constexpr int kMaxWaves = 4;                 // in a workgroup, on any en
 inline constexpr int kSliceSize = kBlock * kBlock;  // elements in 64 channels of a tile
 inline constexpr float kInfinity = INFINITY;
 
-template <DType Type>
-inline constexpr float kLargest = Type == DType::kFloat16 ? 65504.0f : 0x1.fep127f;
+// Products take other work to do while they run. This is none.
+struct Idle {
+  RDNA35_INLINE void operator()() const {}
+};
 
 // These take scalars and the CPU engine's vectors. A NaN in `a` comes through.
 template <class T>

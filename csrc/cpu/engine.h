@@ -26,17 +26,20 @@ struct Engine : ProductsFor<Isa, Type> {
   static constexpr int kWidth = Width, kColumnSplit = 1;
   static constexpr int kLanes = 1, kWaves = 1, kThreads = 1;
   static constexpr int kTileAlignment = 64, kStagingTiles = 0;
+  static constexpr bool kAsyncGathers = false;
 
   // Packed tiles are used where they lie.
-  struct Ring {};
   template <class Source>
   class Stream {
    public:
-    Stream(Ring&, Source source) : source_(source) {}
+    struct Shared {};
+    Stream(Shared&, const Bits16* tiles, Source source) : tiles_(tiles), source_(source) {}
     Bits16* spare() const { return nullptr; }
-    const Bits16* next() { return source_.next(); }
+    const Bits16* next() { return tiles_ + int64_t{source_.next()} * kBlock * Width; }
+    void refill() {}
 
    private:
+    const Bits16* tiles_;
     Source source_;
   };
 
@@ -81,11 +84,12 @@ struct Engine : ProductsFor<Isa, Type> {
 
   static Real max(Real a, Real b) { return larger(a, b); }
   static Real min(Real a, Real b) { return smaller(a, b); }
+
   static void settle(Real&) {}
   static float log2(float x) { return log2f(x); }
   static uint32_t float_bits(float x) { return __builtin_bit_cast(uint32_t, x); }
   static int popcount(uint64_t bits) { return __builtin_popcountll(bits); }
-  static int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+  static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
   static Bits16 narrow(float x) { return P::template narrow<Type>(P::splat(x))[0]; }
 
   struct Tokens {
@@ -148,13 +152,15 @@ struct Engine : ProductsFor<Isa, Type> {
     for (int pair = 0; pair < Width / 2; ++pair) {
       for (int r = 0; r < kRows; ++r) {
         write(&words[pair][r * kSize], P::template narrow<Type>(result.at(r, 2 * pair)) |
-                                           P::template narrow<Type>(result.at(r, 2 * pair + 1)) << 16);
+                                           P::template narrow<Type>(result.at(r, 2 * pair + 1))
+                                               << 16);
       }
     }
     for (int row = 0; row < kBlock; row += 4) {
       for (int channel = 0; channel < rows.dim; channel += kChunk) {
         Words square[4];
-        for (int i = 0; i < 4; ++i) square[i] = P::template load<Words>(&words[channel / 2 + i][row]);
+        for (int i = 0; i < 4; ++i)
+          square[i] = P::template load<Words>(&words[channel / 2 + i][row]);
         transpose(square);
         for (int i = 0; i < 4; ++i) {
           if (const int token = tokens.of_row[row + i]; token >= 0) {
@@ -165,16 +171,19 @@ struct Engine : ProductsFor<Isa, Type> {
     }
   }
 
-  static Weights weights(Fragment<kBlock>& scores) {
+  template <class ElementAt>
+  RDNA35_INLINE static Weights weights(ElementAt element) {
     Weights weights;
     for (int pair = 0; pair < kBlock / 2; ++pair) {
       for (int r = 0; r < kRows; ++r) {
-        weights.pairs[pair][r] = P::pair(scores.at(r, 2 * pair), scores.at(r, 2 * pair + 1));
+        const Real even = element(r, 2 * pair);
+        weights.pairs[pair][r] = P::pair(even, element(r, 2 * pair + 1));
       }
     }
     return weights;
   }
 
+  static const float* load_columns(const float* values) { return values; }
   static void add_to_columns(Fragment<kBlock>& scores, const float* bias) {
     for (int e = 0; e < kBlock; ++e) {
       for (int r = 0; r < kRows; ++r) scores.at(r, e) += bias[e];

@@ -76,17 +76,22 @@ struct Products : Pairs {
     return (channel / kPanel * kBlock + key / 2 * 2) * kPanel + channel % kPanel * 2 + key % 2;
   }
 
-  template <int Width>
-  static Fragment<kBlock> scores(const Operands<Width>& queries, const Bits16* keys) {
+  template <int Width, class Meanwhile = Idle>
+  static Fragment<kBlock> scores(const Operands<Width>& queries, const Bits16* keys,
+                                 Meanwhile meanwhile = {}) {
+    meanwhile();
     Fragment<kBlock> result;
-    multiply<false>(result, queries, keys, [](int key, int channel) { return key_index(key, channel); });
+    multiply<false>(result, queries, keys,
+                    [](int key, int channel) { return key_index(key, channel); });
     return result;
   }
 
-  template <int Columns>
+  template <int Columns, class Meanwhile = Idle>
   static void add_weighted(Fragment<Columns>& sum, const Operands<kBlock>& weights,
-                           const Bits16* values) {
-    multiply<true>(sum, weights, values, [](int channel, int key) { return value_index(key, channel); });
+                           const Bits16* values, Meanwhile meanwhile = {}) {
+    meanwhile();
+    multiply<true>(sum, weights, values,
+                   [](int channel, int key) { return value_index(key, channel); });
   }
 
  private:
@@ -94,8 +99,8 @@ struct Products : Pairs {
   static constexpr int kPatchRows = Isa::kRegisters / 8, kPatchColumns = 4;
 
   template <bool Add, int Columns, int Depth, class Index>
-  RDNA35_INLINE static void multiply(Fragment<Columns>& result, const Operands<Depth>& rows,
-                                     const Bits16* tile, Index index) {
+  static void multiply(Fragment<Columns>& result, const Operands<Depth>& rows, const Bits16* tile,
+                       Index index) {
     alignas(Real) Element buffer[Columns * Depth];
     const Element* const elements = Pairs::readable(tile, Columns * Depth, buffer);
     for (int r = 0; r < kRows; r += kPatchRows) {

@@ -38,7 +38,9 @@ struct Vectors {
     const Real rebiased = Real(magnitude + (112 << 23));
     const Real subnormal = Real(magnitude + (113 << 23)) - 0x1p-14f;
     const Real special = Real(magnitude | 0x7f800000);
-    const Real value = magnitude < (1 << 23) ? subnormal : magnitude < (31 << 23) ? rebiased : special;
+    const Real value = magnitude < (1 << 23)    ? subnormal
+                       : magnitude < (31 << 23) ? rebiased
+                                                : special;
     return Real(Bits(value) | (bits & 0x8000) << 16);
   }
 
@@ -51,7 +53,9 @@ struct Vectors {
     const Bits normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
     const Bits subnormal = Bits(Real(magnitude) + 0.5f) - Bits(splat(0.5f));
     const Bits special = magnitude > 0x7f800000 ? Bits{} + 0x7e00 : Bits{} + 0x7c00;
-    return (magnitude < (113 << 23) ? subnormal : magnitude < (143 << 23) ? normal : special) |
+    return (magnitude < (113 << 23)   ? subnormal
+            : magnitude < (143 << 23) ? normal
+                                      : special) |
            (bits >> 16 & 0x8000);
   }
 };

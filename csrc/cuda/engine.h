@@ -19,6 +19,7 @@ struct Engine : GpuWorkgroup<Lanes> {
   static constexpr DType kType = Type;
   static constexpr int kWidth = Width, kRows = 2, kColumnSplit = 4;
   static constexpr int kTileAlignment = kSwizzlePeriod, kStagingTiles = 1;
+  static constexpr bool kAsyncGathers = true;
 
   template <int Columns>
   struct Fragment {
@@ -31,7 +32,7 @@ struct Engine : GpuWorkgroup<Lanes> {
   };
   using Queries = Operands<Width>;
   using Weights = Operands<kBlock>;
-  using Ring = hopper::Ring<Width>;
+
   template <class Source>
   using Stream = TileStream<Width, Source>;
 
@@ -62,7 +63,7 @@ struct Engine : GpuWorkgroup<Lanes> {
   RDNA35_INLINE static void settle(float&) {}
   RDNA35_INLINE static float exp2(float x) { return approximate_exp2(x); }
   RDNA35_INLINE static float log2(float x) { return __log2f(x); }
-  RDNA35_INLINE static int lowest_bit(uint64_t bits) { return __ffsll(bits) - 1; }
+  RDNA35_INLINE static int lowest_bit(uint32_t bits) { return __ffs(bits) - 1; }
   RDNA35_INLINE static Bits16 narrow(float x) { return narrow_pair<Type>(x, 0); }
   template <class T>
   RDNA35_INLINE static T uniform_load(const T* from) {
@@ -76,9 +77,8 @@ struct Engine : GpuWorkgroup<Lanes> {
 
   template <int Channels>
   RDNA35_INLINE static void gather_keys(Bits16* tile, InputRows rows, Tokens tokens) {
-    for_chunks<Channels>(tokens, [&](int index, int token, int channel) {
-      const bool read = token >= 0 && channel < rows.dim;
-      copy_chunk_async(tile + index, read ? rows[token] + channel : rows.data, read);
+    for_chunks<Channels>(rows, tokens, [&](int index, const Bits16* chunk, bool exists) {
+      copy_chunk_async(tile + index, chunk, exists);
     });
   }
   template <int Channels>
@@ -106,31 +106,33 @@ struct Engine : GpuWorkgroup<Lanes> {
   }
 
   RDNA35_INLINE static void store(Bits16* staging, OutputRows rows, Tokens tokens,
-                                  const Fragment<Width>& result) {
-    const Operands<Width> rounded = weights(result);
+                                  Fragment<Width>& result) {
+    const auto rounded = weights<Width>([&](int r, int e) { return result.at(r, e); });
     RDNA35_UNROLL
     for (int step = 0; step < Width / kDepth; ++step) {
       store_matrices(staging + operand_index(step), rounded.steps[step]);
     }
     __syncwarp();
-    for_chunks<Width>(tokens, [&](int index, int token, int channel) {
-      const uint4 chunk = *reinterpret_cast<const uint4*>(staging + index);
-      if (token >= 0 && channel < rows.dim) __stwb(reinterpret_cast<uint4*>(rows[token] + channel), chunk);
+    for_chunks<Width>(rows, tokens, [&](int index, Bits16* chunk, bool exists) {
+      const uint4 words = *reinterpret_cast<const uint4*>(staging + index);
+      if (exists) __stwb(reinterpret_cast<uint4*>(chunk), words);
     });
   }
 
-  template <int Columns>
-  RDNA35_INLINE static Operands<Columns> weights(const Fragment<Columns>& fragment) {
+  template <int Columns = kBlock, class ElementAt>
+  RDNA35_INLINE static Operands<Columns> weights(ElementAt element) {
     Operands<Columns> operands;
     RDNA35_UNROLL
     for (int i = 0; i < Columns / 4; ++i) {
-      operands.steps[i / 4][i % 4] =
-          narrow_pair<Type>(fragment.elements[2 * i], fragment.elements[2 * i + 1]);
+      const float low = element(i % 2, i / 2 * 2);
+      operands.steps[i / 4][i % 4] = narrow_pair<Type>(low, element(i % 2, i / 2 * 2 + 1));
     }
     return operands;
   }
 
-  RDNA35_INLINE static Fragment<kBlock> scores(const Queries& queries, const Bits16* keys) {
+  template <class Meanwhile = Idle>
+  RDNA35_INLINE static Fragment<kBlock> scores(const Queries& queries, const Bits16* keys,
+                                               Meanwhile meanwhile = {}) {
     const uint64_t tile = TileLayout::of_width(Width).descriptor(keys);
     Fragment<kBlock> result;
     begin_products();
@@ -139,13 +141,13 @@ struct Engine : GpuWorkgroup<Lanes> {
       wgmma<Type, kBlock, false>(result.elements, queries.steps[step],
                                  tile + key_index(0, step * kDepth) / kChunk, step > 0);
     }
-    finish_products(result.elements);
+    finish_products(result.elements, meanwhile);
     return result;
   }
 
-  template <int Columns>
+  template <int Columns, class Meanwhile = Idle>
   RDNA35_INLINE static void add_weighted(Fragment<Columns>& sum, const Weights& weights,
-                                         const Bits16* values) {
+                                         const Bits16* values, Meanwhile meanwhile = {}) {
     const uint64_t tile = TileLayout::of_width(Width).descriptor(values);
     pin(sum.elements);
     begin_products();
@@ -154,16 +156,19 @@ struct Engine : GpuWorkgroup<Lanes> {
       add_columns<Columns>(sum.elements, weights.steps[step],
                            tile + value_index(step * kDepth, 0) / kChunk);
     }
-    finish_products(sum.elements);
+    finish_products(sum.elements, meanwhile);
   }
 
-  RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, const float* bias) {
+  RDNA35_INLINE static float2 load_columns(const float* values) {
+    return __ldg(reinterpret_cast<const float2*>(values) + lane());
+  }
+  RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, float2 bias) {
     RDNA35_UNROLL
-    for (int e = 0; e < kBlock / kColumnSplit; e += 2) {
-      const float2 pair =
-          __ldg(reinterpret_cast<const float2*>(bias + first_column() + column_offset(e)));
-      RDNA35_UNROLL
-      for (int r = 0; r < kRows; ++r) scores.at(r, e) += pair.x, scores.at(r, e + 1) += pair.y;
+    for (int e = 0; e < kBlock / kColumnSplit; ++e) {
+      const int owner = (first_column() + column_offset(e)) / 2;
+      const float value = __shfl_sync(kAllLanes, e % 2 ? bias.y : bias.x, owner);
+      scores.at(0, e) += value;
+      scores.at(1, e) += value;
     }
   }
 
@@ -173,7 +178,8 @@ struct Engine : GpuWorkgroup<Lanes> {
     RDNA35_UNROLL
     for (int step = 0; step < kBlock / kDepth; ++step) {
       uint32_t pairs[4];
-      load_matrices_transposed(pairs, slice + key_index(key, channel) + key_index(step * kDepth, 0));
+      load_matrices_transposed(pairs,
+                               slice + key_index(key, channel) + key_index(step * kDepth, 0));
       RDNA35_UNROLL
       for (int i = 0; i < 8; ++i) {
         result.elements[8 * step + i] = widen<Type>(pairs[i / 2] >> i % 2 * 16);
@@ -191,15 +197,21 @@ struct Engine : GpuWorkgroup<Lanes> {
     return key_index(token_row(), step * kDepth + lane() / 16 * kChunk);
   }
 
-  // The warp goes through its 16 rows in order, so that global accesses coalesce.
-  template <int Channels, class Visit>
-  RDNA35_INLINE static void for_chunks(Tokens tokens, Visit visit) {
-    constexpr unsigned kChunks = Channels / kChunk;
+  // Eight lanes go along a row, 128 bytes at a time; the warp takes its 16 rows four at a time.
+  template <int Channels, class Element, class Visit>
+  RDNA35_INLINE static void for_chunks(Rows<Element> rows, Tokens tokens, Visit visit) {
+    const int channel = lane() % 8 * kChunk;
     RDNA35_UNROLL
-    for (unsigned first = 0; first < kWaveRows * kChunks; first += kLanes) {
-      const unsigned row = (first + lane()) / kChunks, channel = (first + lane()) % kChunks * kChunk;
-      visit(key_index(wave() * kWaveRows + row, channel),
-            __shfl_sync(kAllLanes, tokens.token, row), channel);
+    for (int first = 0; first < kWaveRows; first += 4) {
+      const int row = first + lane() / 8, token = __shfl_sync(kAllLanes, tokens.token, row);
+      const int index = key_index(wave() * kWaveRows + row, channel);
+      Element* const chunk = rows[token] + channel;
+      RDNA35_UNROLL
+      for (int slice = 0; slice < Channels; slice += kBlock) {
+        if (slice + channel < Channels) {
+          visit(index + slice * kBlock, chunk + slice, token >= 0 && slice + channel < rows.dim);
+        }
+      }
     }
   }
 

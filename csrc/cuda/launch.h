@@ -10,12 +10,15 @@ namespace rdna35 {
 namespace hopper {
 
 // A workgroup waits for its own products, so it takes neighbours to keep the tensor cores busy.
-template <class E>
-inline constexpr int kResident = E::kWidth <= 80 ? 4 : E::kWidth <= 128 ? 3 : 2;
+template <class K, int Width = K::Engine::kWidth>
+inline constexpr int kResident = std::is_same_v<K, Routing<typename K::Engine>> ? 8
+                                 : Width <= 64                                  ? 4
+                                 : Width <= 128                                 ? 3
+                                                                                : 2;
 
 template <class K>
-__global__ __launch_bounds__(K::Engine::kThreads, kResident<typename K::Engine>) void kernel(
-    const __grid_constant__ typename K::Job job) {
+__global__ __launch_bounds__(K::Engine::kThreads, kResident<K>) void kernel(const __grid_constant__
+                                                                            typename K::Job job) {
   extern __shared__ __align__(kSwizzlePeriod) unsigned char shared[];
   K::run(job, blockIdx.x, *reinterpret_cast<typename K::Shared*>(shared));
 }

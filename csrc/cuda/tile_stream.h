@@ -7,22 +7,22 @@ namespace rdna35::hopper {
 
 inline constexpr int kSwizzlePeriod = 1024;  // bytes
 
-template <int Width>
-struct Ring {
-  static constexpr int kSlots = Width <= 192 ? 4 : 3;  // two workgroups must fit a multiprocessor
-  alignas(kSwizzlePeriod) Bits16 tiles[kSlots][kBlock * Width];
-  uint64_t landed[kSlots];
-};
-
 template <int Width, class Source>
 class TileStream {
-  static constexpr unsigned kSlots = Ring<Width>::kSlots;
+  static constexpr unsigned kSlots = Width <= 192 ? 4 : 3;  // two workgroups must fit side by side
 
  public:
-  RDNA35_INLINE TileStream(Ring<Width>& ring, Source source) : ring_(ring), source_(source) {
-    if (threadIdx.x != 0) return;
-    for (unsigned slot = 0; slot < kSlots; ++slot) init_barrier(&ring_.landed[slot]);
-    fence_async_proxy();
+  struct Shared {
+    alignas(kSwizzlePeriod) Bits16 tiles[kSlots][kBlock * Width];
+    uint64_t landed[kSlots];
+  };
+
+  RDNA35_INLINE TileStream(Shared& ring, const Bits16* tiles, Source source)
+      : ring_(ring), tiles_(tiles), source_(source) {
+    if (threadIdx.x == 0) {
+      for (unsigned slot = 0; slot < kSlots; ++slot) init_barrier(&ring_.landed[slot]);
+      fence_async_proxy();
+    }
     for (unsigned slot = 0; slot < kSlots - 1; ++slot) fill(slot);
   }
 
@@ -33,21 +33,28 @@ class TileStream {
 
   RDNA35_INLINE const Bits16* next() {
     __syncthreads();  // every warp is done with the previous tile
-    if (threadIdx.x == 0) fill((taken_ + kSlots - 1) % kSlots);
     const unsigned slot = taken_ % kSlots;
     await_barrier(&ring_.landed[slot], taken_ / kSlots % 2);
     ++taken_;
     return ring_.tiles[slot];
   }
 
+  // Once after each next(): reuses the slot of the tile before.
+  RDNA35_INLINE void refill() { fill((taken_ + kSlots - 2) % kSlots); }
+
  private:
+  // Every thread walks the source, which lets the compiler keep it in uniform registers.
   RDNA35_INLINE void fill(unsigned slot) {
-    if (const Bits16* tile = source_.next()) {
+    const int index = source_.next();
+    if (index >= 0 && threadIdx.x == 0) {
+      const Bits16* const tile = tiles_ + size_t{unsigned(index)} * kBlock * Width;
       copy_bulk_async(ring_.tiles[slot], tile, sizeof ring_.tiles[0], &ring_.landed[slot]);
     }
+    __syncwarp();
   }
 
-  Ring<Width>& ring_;
+  Shared& ring_;
+  const Bits16* tiles_;
   Source source_;
   unsigned taken_ = 0;
 };

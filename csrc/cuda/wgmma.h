@@ -32,21 +32,22 @@ struct TileLayout {
   }
 };
 
-#define RDNA35_SUMS_16(i)                                                                      \
+#define RDNA35_SUMS_16(i)                                                               \
   "+f"(sum[i]), "+f"(sum[i + 1]), "+f"(sum[i + 2]), "+f"(sum[i + 3]), "+f"(sum[i + 4]), \
       "+f"(sum[i + 5]), "+f"(sum[i + 6]), "+f"(sum[i + 7])
-#define RDNA35_WGMMA_AS(type, columns, sums, a, b, accumulate, transpose, ...)                   \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, " accumulate ", 0;\n"                             \
-               "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" sums   \
-               "}, {" a "}, " b ", p, 1, 1, " transpose "; }"                                    \
-               : __VA_ARGS__                                                                     \
+#define RDNA35_WGMMA_AS(type, columns, sums, a, b, accumulate, transpose, ...)                     \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, " accumulate                                        \
+               ", 0;\n"                                                                            \
+               "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" sums     \
+               "}, {" a "}, " b ", p, 1, 1, " transpose "; }"                                      \
+               : __VA_ARGS__                                                                       \
                : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(tile), "r"(int{add}), \
                  "n"(int{Transposed}))
-#define RDNA35_WGMMA(...)                    \
-  if constexpr (Type == DType::kFloat16) {   \
-    RDNA35_WGMMA_AS("f16", __VA_ARGS__);     \
-  } else {                                   \
-    RDNA35_WGMMA_AS("bf16", __VA_ARGS__);    \
+#define RDNA35_WGMMA(...)                  \
+  if constexpr (Type == DType::kFloat16) { \
+    RDNA35_WGMMA_AS("f16", __VA_ARGS__);   \
+  } else {                                 \
+    RDNA35_WGMMA_AS("bf16", __VA_ARGS__);  \
   }
 
 // Starts sum = rows x tile, or adds that to it.
@@ -81,9 +82,11 @@ RDNA35_INLINE void pin(float (&registers)[Count]) {
 
 RDNA35_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-template <int Count>
-RDNA35_INLINE void finish_products(float (&sum)[Count]) {
-  asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
+template <int Count, class Meanwhile>
+RDNA35_INLINE void finish_products(float (&sum)[Count], Meanwhile meanwhile) {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  meanwhile();
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
   pin(sum);
 }
 

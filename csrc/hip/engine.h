@@ -17,12 +17,13 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
   static constexpr DType kType = Type;
   static constexpr int kWidth = Width, kRows = 1, kColumnSplit = 2;
   static constexpr int kTileAlignment = kAlignment, kStagingTiles = 0;
+  static constexpr bool kAsyncGathers = false;
   static constexpr int kRun = kColumnSplit * kChunk;
 
   // Past 128 channels, whole queries and a whole prefetched tile no longer fit in 256 registers.
   using Queries = typename Products::template Operands<Width, (Width > 128)>;
   using Weights = typename Products::template Operands<kBlock, true>;
-  using Ring = rdna::Ring<Width>;
+
   static constexpr int kPrefetchRegisters = Width <= 160 ? 40 : Width <= 192 ? 24 : 8;
   template <class Source>
   using Stream = TileStream<Width, kThreads, kPrefetchRegisters, Source>;
@@ -48,11 +49,12 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
     return __builtin_bit_cast(T, __builtin_amdgcn_readfirstlane(__builtin_bit_cast(int, x)));
   }
 
-  // Has x computed by now. Otherwise the compiler may put that off, and keep its terms in registers.
+  // Has x computed by now. Otherwise the compiler may put that off, and keep its terms in
+  // registers.
   RDNA35_INLINE static void settle(float& x) { asm volatile("" : "+v"(x)); }
   RDNA35_INLINE static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
   RDNA35_INLINE static float log2(float x) { return __builtin_amdgcn_logf(x); }
-  RDNA35_INLINE static int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+  RDNA35_INLINE static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
   RDNA35_INLINE static Bits16 narrow(float x) { return narrow_pair<Type>(x, 0); }
 
   // The constant address space makes this a scalar load, which costs no vector register.
@@ -95,20 +97,21 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
     RDNA35_UNROLL
     for (int run = 0; run < Width / kRun; ++run) {
       if (run * kRun + first_column() < rows.dim) {
-        store_words(mine + run * kRun, narrow_chunk(result.elements + run * kChunk));
+        store_words(mine + run * kRun,
+                    narrow_run(run, [&](int, int e) { return result.elements[e]; }));
       }
     }
   }
 
-  RDNA35_INLINE static Weights weights(const Fragment<kBlock>& scores) {
+  template <class ElementAt>
+  RDNA35_INLINE static Weights weights(ElementAt element) {
     Weights weights;
     RDNA35_UNROLL
-    for (int run = 0; run < kBlock / kRun; ++run) {
-      weights.set(run, narrow_chunk(scores.elements + run * kChunk));
-    }
+    for (int run = 0; run < kBlock / kRun; ++run) weights.set(run, narrow_run(run, element));
     return weights;
   }
 
+  RDNA35_INLINE static const float* load_columns(const float* values) { return values; }
   RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, const float* bias) {
     using Quad = float __attribute__((ext_vector_type(4)));
     RDNA35_UNROLL
@@ -120,7 +123,8 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
   }
 
   RDNA35_INLINE static Fragment<kBlock> transposed_keys(const Bits16* slice) {
-    return transposed(slice, [](int key, int channel) { return Products::key_index(key, channel); });
+    return transposed(slice,
+                      [](int key, int channel) { return Products::key_index(key, channel); });
   }
   RDNA35_INLINE static Fragment<kBlock> transposed_values(const Bits16* slice) {
     return transposed(slice, Products::value_index);
@@ -145,10 +149,14 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
     }
   }
 
-  RDNA35_INLINE static Words narrow_chunk(const float* elements) {
+  template <class ElementAt>
+  RDNA35_INLINE static Words narrow_run(int run, ElementAt element) {
     Words chunk;
     RDNA35_UNROLL
-    for (int i = 0; i < 4; ++i) chunk[i] = narrow_pair<Type>(elements[2 * i], elements[2 * i + 1]);
+    for (int i = 0; i < 4; ++i) {
+      const float low = element(0, run * kChunk + 2 * i);
+      chunk[i] = narrow_pair<Type>(low, element(0, run * kChunk + 2 * i + 1));
+    }
     return chunk;
   }
 

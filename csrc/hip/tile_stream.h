@@ -6,11 +6,6 @@
 
 namespace rdna35::rdna {
 
-template <int Width>
-struct Ring {
-  alignas(kAlignment) Bits16 tiles[2][kBlock * Width];
-};
-
 // The last chunks of each tile are not prefetched if they would need more than `Registers`.
 template <int Width, int Threads, int Registers, class Source>
 class TileStream {
@@ -18,8 +13,13 @@ class TileStream {
   static constexpr int kEarly = Registers / 4 < kChunks ? Registers / 4 : kChunks;
 
  public:
-  RDNA35_INLINE TileStream(Ring<Width>& ring, Source source) : ring_(ring), source_(source) {
-    prefetch();
+  struct Shared {
+    alignas(kAlignment) Bits16 tiles[2][kBlock * Width];
+  };
+
+  RDNA35_INLINE TileStream(Shared& ring, const Bits16* tiles, Source source)
+      : ring_(ring), tiles_(tiles), source_(source) {
+    refill();
   }
 
   // Rows go straight between registers and global memory.
@@ -39,25 +39,33 @@ class TileStream {
       __builtin_amdgcn_sched_barrier(0);
     }
     __syncthreads();
-    prefetch();
     return ring_.tiles[slot_];
   }
 
- private:
-  RDNA35_INLINE void load(int first) {
-    RDNA35_UNROLL
-    for (int i = 0; i < kEarly && first + i < kChunks; ++i) {
-      chunks_[i] = load_words(tile_ + (first + i) * kStep + threadIdx.x * kChunk);
-    }
-  }
-
-  RDNA35_INLINE void prefetch() {
-    tile_ = source_.next();
-    if (tile_) load(0);
+  RDNA35_INLINE void refill() {
+    const int index = source_.next();
+    tile_ = tiles_ + int64_t{index} * kBlock * Width;
+    if (index >= 0) load(0);
     __builtin_amdgcn_sched_barrier(0);
   }
 
-  Ring<Width>& ring_;
+ private:
+  // A scalar base and a 32-bit lane offset take no vector instruction to add. The empty statements
+  // keep the compiler from rearranging them into 64-bit vector sums.
+  RDNA35_INLINE void load(int first) {
+    using Global = const __attribute__((address_space(1))) char*;
+    uint32_t offset = threadIdx.x * sizeof(Words);
+    asm volatile("" : "+v"(offset));
+    RDNA35_UNROLL
+    for (int i = 0; i < kEarly && first + i < kChunks; ++i) {
+      Global base = reinterpret_cast<Global>(uintptr_t(tile_ + (first + i) * kStep));
+      asm("" : "+s"(base));
+      chunks_[i] = *reinterpret_cast<const __attribute__((address_space(1))) Words*>(base + offset);
+    }
+  }
+
+  Shared& ring_;
+  const Bits16* tiles_;
   Source source_;
   const Bits16* tile_;
   int slot_ = 0;

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from . import build_info, engine_for, pisa
-from ._measure import hardware, picture_like, time_call
+from ._measure import hardware, picture_like, time_calls
 
 
 def devices() -> list[torch.device]:
@@ -33,7 +33,7 @@ def demo() -> None:
     qkv = picture_like(2, 16, (96, 96), 128, device)
     sparse = partial(pisa, *qkv, grid=(96, 96))
     dense = partial(F.scaled_dot_product_attention, *qkv)
-    ours, theirs = time_call(sparse, device), time_call(dense, device)
+    ours, theirs = time_calls([sparse, dense], device)
     want = dense().float()
     error = (sparse().float() - want).norm() / want.norm()
     print(f"{'':12}{'first call':>14}{'median':>14}{'error':>9}")

@@ -44,21 +44,29 @@ def picture_like(
     return q, k, v
 
 
-def time_call(call: Callable[[], object], device: torch.device, seconds: float = 0.5) -> Timing:
-    """The first call alone, then the median of five rounds that fill about `seconds`."""
+def time_calls(
+    calls: Sequence[Callable[[], object]], device: torch.device, seconds: float = 0.25
+) -> list[Timing]:
+    """Each first call alone, then the median of five rounds that fill about `seconds`.
 
-    def per_call_ms(calls: int) -> float:
+    The calls take turns, so that a drifting clock slows them alike. Slow ones get one round.
+    """
+
+    def mean_ms(call: Callable[[], object], repeats: int) -> float:
         synchronize(device)
         start = time.perf_counter()
-        for _ in range(calls):
+        for _ in range(repeats):
             call()
         synchronize(device)
-        return (time.perf_counter() - start) * 1e3 / calls
+        return (time.perf_counter() - start) * 1e3 / repeats
 
-    first, second = per_call_ms(1), per_call_ms(1)
-    calls = int(seconds * 1e3 / second)
-    rounds = [per_call_ms(max(calls // 5, 1)) for _ in range(min(calls, 5))]
-    return Timing(first, statistics.median(rounds or [second]))
+    firsts = [mean_ms(call, 1) for call in calls]
+    warm = [mean_ms(call, 1) for call in calls]
+    rounds: list[list[float]] = [[] for _ in calls]
+    for _ in range(5):
+        for call, once, results in zip(calls, warm, rounds, strict=True):
+            results.append(once if once > 2000 else mean_ms(call, math.ceil(seconds * 200 / once)))
+    return [Timing(a, statistics.median(b)) for a, b in zip(firsts, rounds, strict=True)]
 
 
 def synchronize(device: torch.device) -> None:

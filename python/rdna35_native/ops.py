@@ -41,7 +41,7 @@ def pisa(
 ) -> Tensor:
     """Sparse attention over bf16 or fp16 [B, H, T, D] or [BH, T, D], with any strides.
 
-    key_mask is boolean, [T] or [B, T], and False for padding.
+    key_mask is boolean, [T], [B, T] or [B, 1, 1, T], and False for padding.
     """
     return _call(torch.ops.rdna35.pisa, q, k, v, key_mask, **operator_options(options))
 

@@ -66,7 +66,7 @@ def pisa(
     exact_ranges: Ranges | None = None,
     routes: Tensor | None = None,
 ) -> Result:
-    """PISA's hybrid method for [B, H, T, D]. `routes`, if given, are followed instead of its own."""
+    """PISA's hybrid method for [B, H, T, D]. Follows `routes` instead of its own, if given."""
     q, k, v = _prepare(q, k, v, scale)
     layouts = [block_tokens(x.shape[2], grid, grid_start, exact_ranges) for x in (q, k)]
     query_tokens, key_tokens = (torch.cat(layout).to(q.device) for layout in layouts)
@@ -115,8 +115,9 @@ def block_diagonal(
     q: Tensor, k: Tensor, v: Tensor, *, causal: bool = False, scale: float | None = None
 ) -> Tensor:
     """Attention within each block, for [B, H, T, D]."""
-    blocks = zip(*(x.split(BLOCK, 2) for x in _prepare(q, k, v, scale)), strict=True)
-    parts = [F.scaled_dot_product_attention(*qkv, is_causal=causal, scale=1) for qkv in blocks]
+    blocks = zip(*(torch.split(x, BLOCK, 2) for x in _prepare(q, k, v, scale)), strict=True)
+    attend = F.scaled_dot_product_attention
+    parts = [attend(q, k, v, is_causal=causal, scale=1) for q, k, v in blocks]
     return torch.cat(parts, 2)
 
 

@@ -14,45 +14,45 @@ class RouteCursor {
   static constexpr int kEnd = -1;
 
   RDNA35_INLINE RouteCursor(const uint64_t* route, int words)
-      : route_(route), words_(words), bits_(E::uniform_load(route)) {}
+      : halves_(reinterpret_cast<const uint32_t*>(route)),
+        last_(2 * words - 1),
+        bits_(E::uniform_load(halves_)),
+        upcoming_(E::uniform_load(halves_ + 1)) {}
 
   RDNA35_INLINE int next() {
-    while (bits_ == 0) {
-      if (word_ + 1 == words_) return kEnd;
-      bits_ = E::uniform_load(route_ + ++word_);
+    while (__builtin_expect(bits_ == 0, 0)) {
+      if (half_ == last_) return kEnd;
+      bits_ = upcoming_;
+      upcoming_ = E::uniform_load(halves_ + smaller(++half_ + 1, last_));
     }
-    const int block = word_ * 64 + E::lowest_bit(bits_);
+    const int block = half_ * 32 + E::lowest_bit(bits_);
     bits_ &= bits_ - 1;
     return block;
   }
 
  private:
-  const uint64_t* route_;
-  int words_, word_ = 0;
-  uint64_t bits_;
+  const uint32_t* halves_;  // 64-bit arithmetic takes a GPU twice the instructions
+  unsigned last_, half_ = 0;
+  uint32_t bits_, upcoming_;  // loading a half early hides its latency
 };
 
-// The tiles that a query block reads, in order: the head's summary, then K and V of each exact
+// Which of a head's tiles a query block reads, in order: the summary, then K and V of each exact
 // block. The engine pulls from this ahead of the arithmetic.
 template <class E>
 struct TileOrder {
-  static constexpr int kTileSize = kBlock * E::kWidth;
-  const Bits16* run;  // the next `run_length` tiles follow each other in memory
-  int run_length;
-  const Bits16* blocks;
+  int index, end;  // a run of consecutive tiles
+  int first_block;
   RouteCursor<E> cursor;
 
-  // Null after the last tile.
-  RDNA35_INLINE const Bits16* next() {
-    if (run_length == 0) {
+  // Negative after the last tile.
+  RDNA35_INLINE int next() {
+    if (index == end) {
       const int block = cursor.next();
-      if (block == RouteCursor<E>::kEnd) return nullptr;
-      run = blocks + int64_t{block} * 2 * kTileSize;
-      run_length = 2;
+      if (block == cursor.kEnd) return -1;
+      index = first_block + 2 * block;
+      end = index + 2;
     }
-    --run_length;
-    run += kTileSize;
-    return run - kTileSize;
+    return index++;
   }
 };
 
@@ -60,7 +60,8 @@ template <class E>
 struct Attention {
   using Engine = E;
   using Job = PisaJob;
-  using Shared = typename E::Ring;
+  using Tiles = typename E::template Stream<TileOrder<E>>;
+  using Shared = typename Tiles::Shared;
   static constexpr int kSlices = (E::kWidth + kBlock - 1) / kBlock;
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
@@ -81,39 +82,48 @@ struct Attention {
     const int64_t key_head = job.key_head_of(head);
     const uint64_t* const route = job.route(head, block);
     RouteCursor<E> cursor(route, job.route_words);
-    typename E::template Stream<TileOrder<E>> tiles(
-        shared, {job.summary_tile(key_head, 0), tail_tiles > 0 ? 2 * tail_tiles + kSlices : 0,
-                 job.key_tile(key_head, 0), cursor});
+    Tiles tiles(shared, job.summary_tile(key_head, 0),
+                {0, tail_tiles > 0 ? job.summary_tiles : 0, job.summary_tiles, cursor});
 
     const int batch = head / job.query_heads, local_head = head % job.query_heads;
     const auto tokens = E::tokens([&](int row) { return job.queries.token(block, row); });
     const auto queries = E::load_queries(tiles.spare(), rows_of(job.q, batch, local_head), tokens);
     Softmax<E> softmax(job.log2_scale);
 
+    const auto refill = [&] { tiles.refill(); };
+
     for (int tile = 0; tile < tail_tiles; ++tile) {
       const uint64_t unkept = ~E::uniform_load(route + tile);
-      const float* const bias = job.tail_bias + (key_head * tail_tiles + tile) * kBlock;
-      auto scores = E::scores(queries, tiles.next());
+      const auto bias = E::load_columns(job.tail_bias + (key_head * tail_tiles + tile) * kBlock);
+      auto scores = E::scores(queries, tiles.next(), refill);
       E::add_to_columns(scores, bias);
       keep_columns<E>(scores, unkept);
       const auto weights = softmax.weights(scores);
-      softmax.add(weights, tiles.next());
+      softmax.add(weights, tiles.next(), refill);
     }
     if (tail_tiles > 0) {
       const float factor = job.scale * E::uniform_load(job.gain + key_head);
       RDNA35_UNROLL
       for (int slice = 0; slice < kSlices; ++slice) {
-        auto correction = E::scores(queries, tiles.next());
+        auto correction = E::scores(queries, tiles.next(), refill);
         softmax.shift_values(slice, correction, factor);
       }
     }
+
+    // An exact block always has a key, so none means that the route has ended.
     const uint64_t* const present = job.present + key_head * job.keys.blocks;
-    for (int kept = cursor.next(); kept != cursor.kEnd; kept = cursor.next()) {
-      const uint64_t keys = E::uniform_load(present + kept);
-      auto scores = E::scores(queries, tiles.next());
+    const auto next_keys = [&] {
+      const int kept = cursor.next();
+      return kept == cursor.kEnd ? 0 : E::uniform_load(present + kept);
+    };
+    for (uint64_t keys = next_keys(), upcoming; keys != 0; keys = upcoming) {
+      auto scores = E::scores(queries, tiles.next(), [&] {
+        upcoming = next_keys();
+        refill();
+      });
       keep_columns<E>(scores, keys);
       const auto weights = softmax.weights(scores);
-      softmax.add(weights, tiles.next());
+      softmax.add(weights, tiles.next(), refill);
     }
     E::store(tiles.spare(), rows_of(job.out, batch, local_head), tokens, softmax.finish());
   }

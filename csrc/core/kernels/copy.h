@@ -27,10 +27,13 @@ struct Copy {
     const int64_t step = copy.from.channel_stride;
     const int first = item % copy.blocks * kBlock, chunks = to.dim / kChunk;
     const int length = smaller(static_cast<int>(copy.from.tokens) - first, kBlock);
-    const bool tokens_adjacent = from.stride < step;  // neighbouring threads read neighbours
-    for (int i = E::thread(); i < length * chunks; i += E::kThreads) {
-      const int token = first + (tokens_adjacent ? i % length : i / chunks);
-      const int channel = (tokens_adjacent ? i / length : i % chunks) * kChunk;
+    // Neighbouring threads follow the source's memory, and write at least 32 bytes together.
+    const int across = from.stride < step ? 2 : chunks;
+    const int count = kBlock * across * ((chunks + across - 1) / across);
+    for (int i = E::thread(); i < count; i += E::kThreads) {
+      const int row = i / across % kBlock, token = first + row;
+      const int channel = (i / across / kBlock * across + i % across) * kChunk;
+      if (row >= length || channel >= to.dim) continue;
       const Bits16* source = from[token] + channel * step;
       Chunk chunk;
       RDNA35_UNROLL

@@ -35,6 +35,11 @@ struct Routing {
   }
 
  private:
+  static constexpr int kInFlight = 16;  // loads; it divides every width
+  struct alignas(kAlignment) Quad {
+    float elements[4];
+  };
+
   RDNA35_INLINE static float covariance_norm(const Job& job, int key_head, int block) {
     float square = 0;
     for (int slice = 0; slice < job.slices; ++slice) {
@@ -49,8 +54,8 @@ struct Routing {
   // Ranks every key block for kRouteRows query blocks, by scale x q.k + log |H_j|, in base 2.
   RDNA35_INLINE static void rank_blocks(const Job& job, int head, int first, uint32_t* ranks,
                                         Shared& shared) {
-    const int dim = job.q.dim, blocks = job.keys.sparse_blocks, key_head = job.key_head_of(head);
-    for (int channel = E::thread(); channel < dim; channel += E::kThreads) {
+    const int blocks = job.keys.sparse_blocks, key_head = job.key_head_of(head);
+    for (int channel = E::thread(); channel < job.width; channel += E::kThreads) {
       RDNA35_UNROLL
       for (int row = 0; row < kRouteRows; ++row) {
         const int block = smaller(first + row, job.queries.sparse_blocks - 1);
@@ -63,14 +68,15 @@ struct Routing {
       const float bias = E::log2(covariance_norm(job, key_head, block) + 1e-5f);
       const float* const key = job.key_mean_channel(key_head, 0) + block;
       float dot[kRouteRows] = {};
-      for (int chunk = 0; chunk < dim; chunk += kChunk) {
+      for (int channel = 0; channel < job.width; channel += kInFlight) {
+        float elements[kInFlight];
         RDNA35_UNROLL
-        for (int i = 0; i < kChunk; ++i) {
-          const float element = key[(chunk + i) * blocks];
+        for (int i = 0; i < kInFlight; ++i) elements[i] = key[unsigned((channel + i) * blocks)];
+        RDNA35_UNROLL
+        for (int i = 0; i < kInFlight; ++i) {
           RDNA35_UNROLL
-          for (int row = 0; row < kRouteRows; ++row) {
-            dot[row] += shared.queries[chunk + i][row] * element;
-          }
+          for (int row = 0; row < kRouteRows; ++row)
+            dot[row] += shared.queries[channel + i][row] * elements[i];
         }
       }
       RDNA35_UNROLL
@@ -94,9 +100,9 @@ struct Routing {
     for (int word = 0; word < job.route_words; ++word) {
       const int first = word * 64, count = smaller(job.keys.blocks - first, 64);
       const uint64_t unranked = ~low_bits(larger(ranked - first, 0));
-      const uint64_t route =
-          (selection.winners(word) | unranked) &
-          E::mask_of([&](int i) { return has_queries && i < count && present[first + i] != 0; });
+      const uint64_t route = (selection.winners(word) | unranked) & E::mask_of([&](int i) {
+                               return has_queries && i < count && present[first + i] != 0;
+                             });
       if (E::lane() == 0) job.route(head, block)[word] = route;
       if (!job.route_bytes) continue;
       const int64_t row = (int64_t{head} * job.queries.blocks + block) * job.keys.blocks;
@@ -107,31 +113,49 @@ struct Routing {
   }
 
   // H-bar is stored as key tiles whose rows are V's channels, so that q H-bar is a score product.
-  // No element exceeds the mean norm; scaling that to 2^14 keeps H-bar within fp16.
+  // Scaling a bound on its elements to 2^14 keeps it within fp16.
   RDNA35_INLINE static void sum_correction(const Job& job, int item) {
-    const int runs = job.slices * kBlock * job.width / kCorrectionRun;
-    const int head = item / runs, first = item % runs * kCorrectionRun, dim = job.k.dim;
-    float norms = 0;
+    const int size = job.slices * kBlock * job.width, runs = size / kCorrectionRun;
+    const int head = item / runs, first = item % runs * kCorrectionRun;
+    float bound = 0;
     int keys = 0;
-    for (int block = E::lane(); block < job.keys.sparse_blocks; block += E::kLanes) {
-      norms += covariance_norm(job, head, block);
-      keys += E::popcount(job.present[int64_t{head} * job.keys.blocks + block]);
+    for (int chunk = E::lane(); chunk < job.chunks; chunk += E::kLanes) {
+      const ChunkTotals& totals = job.totals[int64_t{head} * job.chunks + chunk];
+      keys += totals.keys;
+      RDNA35_UNROLL
+      for (int i = 0; i < kMaxDim / kBlock * E::kWaves; ++i)
+        bound += i < job.slices * E::kWaves ? totals.bounds[i] : 0;
     }
-    const float unit = fminf(fmaxf(E::wave_sum(norms), 0x1p-60f), 0x1p90f) * 0x1p-14f;
+    const float unit = fminf(fmaxf(E::wave_sum(bound), 0x1p-60f), 0x1p90f) * 0x1p-14f;
     keys = larger(E::wave_sum(keys), 1);
     if (first == 0 && E::thread() == 0) job.gain[head] = unit / keys;
 
-    for (int i = first + E::thread(); i < first + kCorrectionRun; i += E::kThreads) {
+    for (int i = first + 4 * E::thread(); i < first + kCorrectionRun; i += 4 * E::kThreads) {
       const int row = i / job.width, channel = i % job.width;
-      float sum = 0;
-      if (row < dim && channel < dim) {
-        for (int chunk = 0; chunk < job.chunks; ++chunk) {
-          sum += job.partial(head, chunk)[row * dim + channel];
-        }
-      }
+      const Quad sum = sum_partials(job, head, i, row < job.width ? job.chunks : 0);
       Bits16* const tile = job.summary_tile(head, 2 * job.tail_tiles + row / kBlock);
-      tile[E::key_index(row % kBlock, channel, job.width)] = E::narrow(sum / unit);
+      RDNA35_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        tile[E::key_index(row % kBlock, channel, job.width) + j] =
+            E::narrow(sum.elements[j] / unit);
+      }
     }
+  }
+
+  RDNA35_INLINE static Quad sum_partials(const Job& job, int head, int index, int chunks) {
+    constexpr int kQuads = 6;  // in flight
+    Quad sum{};
+    for (int first = 0; first < chunks; first += kQuads) {
+      Quad parts[kQuads] = {};
+      RDNA35_UNROLL
+      for (int i = 0; i < kQuads; ++i) {
+        if (first + i < chunks)
+          parts[i] = *reinterpret_cast<const Quad*>(job.partial(head, first + i) + index);
+      }
+      RDNA35_UNROLL
+      for (int i = 0; i < 4 * kQuads; ++i) sum.elements[i % 4] += parts[i / 4].elements[i % 4];
+    }
+    return sum;
   }
 };
 

@@ -21,9 +21,20 @@ class Selection {
   // Finds the k-th largest rank, a bit at a time.
   RDNA35_INLINE Selection(const uint32_t* ranks, int count, int k)
       : ranks_(ranks), count_(count), ties_wanted_(k) {
+    // The first ranks stay in registers; on a GPU, most rows have no others.
+    uint32_t held[kHeld];
+    RDNA35_UNROLL
+    for (int i = 0; i < kHeld; ++i) {
+      const int index = i * E::kLanes + E::lane();
+      held[i] = index < count ? ranks[index] : kLowestRank;
+    }
     for (uint32_t bit = 1u << 31; bit != 0; bit >>= 1) {
       int reaching = 0;
-      for (int i = E::lane(); i < count; i += E::kLanes) reaching += ranks[i] >= (threshold_ | bit);
+      RDNA35_UNROLL
+      for (int i = 0; i < kHeld; ++i) reaching += held[i] >= (threshold_ | bit);
+      for (int i = kHeld * E::kLanes + E::lane(); i < count; i += E::kLanes) {
+        reaching += ranks[i] >= (threshold_ | bit);
+      }
       reaching = E::wave_sum(reaching);
       if (reaching < k) {
         ties_wanted_ = k - reaching;
@@ -46,6 +57,8 @@ class Selection {
   }
 
  private:
+  static constexpr int kHeld = 16;
+
   const uint32_t* ranks_;
   int count_;
   int ties_wanted_;

@@ -1,0 +1,15 @@
+"""Runs the cases of cpp_api.cpp."""
+
+import subprocess
+
+import pytest
+
+import engines
+
+
+@pytest.mark.parametrize(
+    "case", ["attention", "masks_and_routes", "strides", "refusals", "workspace"]
+)
+def test_cpp_api(case):
+    done = subprocess.run([engines.BUILD / "tests/cpp_api", case], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
