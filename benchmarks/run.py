@@ -32,7 +32,7 @@ MODELS: dict[str, tuple[int, int, tuple[int, ...], int]] = {  # batch, heads, gr
 
 
 class Benchmarks:
-    """Each table is a method. On the CPU they use two heads, which changes no ratio."""
+    """Each table is a method. On the CPU they use two heads a batch item, to finish soon."""
 
     def __init__(self, device: torch.device, peer: Peer | None) -> None:
         self.device, self.peer = device, peer
@@ -143,12 +143,14 @@ class Benchmarks:
             torch.cuda.reset_peak_memory_stats()
             out = rdna35.pisa(*qkv)
             workspace = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+            finite = bool(out.isfinite().all())
+            del out  # or it would count towards the next row's peak
             yield {
                 "H, T": f"{heads}, {tokens:,}",
                 "ms": f"{self.medians(partial(rdna35.pisa, *qkv))[0]:.1f}",
                 "Workspace, MiB": f"{workspace / 2**20:.0f}",
-                "Share of q, k and v": f"{workspace / (3 * out.nbytes):.2f}",
-                "Finite": str(bool(out.isfinite().all())),
+                "Share of q, k and v": f"{workspace / (3 * qkv[0].nbytes):.2f}",
+                "Finite": str(finite),
             }
 
     def gaussian(self, batch: int, heads: int, tokens: int, dim: int) -> QKV:

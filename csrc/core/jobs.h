@@ -8,7 +8,7 @@
 namespace rdna35 {
 
 // Kernels are compiled for these tile widths; a head is zero-padded to the next one.
-inline constexpr int kWidths[] = {32, 48, 64, 80, 96, 128, 160, 192, 256};
+inline constexpr int kWidths[] = {32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256};
 
 inline constexpr int kRouteRows = 8;        // query blocks that a workgroup routes together
 inline constexpr int kCorrectionRun = 512;  // elements of H-bar that a workgroup sums

@@ -26,13 +26,15 @@ struct Statistics {
     Stage stages[1 + E::kAsyncGathers];
   };
 
+  // Heads vary before blocks do. In [B, T, H, D] memory, items that run together then read whole
+  // tokens, instead of crowding onto the few memory channels that hold one head.
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     if (item < job.key_items) {
-      const int chunk = item / kSlices;
-      summarise_chunk(job, {chunk / job.chunks, item % kSlices}, chunk % job.chunks, shared);
+      const int heads = job.key_items / (job.chunks * kSlices), index = item / kSlices;
+      summarise_chunk(job, {index % heads, item % kSlices}, index / heads, shared);
     } else {
-      const int block = item - job.key_items, blocks = job.queries.sparse_blocks;
-      average_queries(job, block / blocks, block % blocks, shared.stages[0]);
+      const int heads = job.batch * job.query_heads, index = item - job.key_items;
+      average_queries(job, index % heads, index / heads, shared.stages[0]);
     }
   }
 
