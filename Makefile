@@ -4,7 +4,8 @@ PYTHON ?= $(VENV)/bin/python
 BACKEND ?= $(shell $(PYTHON) scripts/best_backend.py)
 SOURCES = $(shell find csrc bindings tests -name '*.h' -o -name '*.cpp' -o -name '*.hip' -o -name '*.cu')
 
-# Debian's clang and a small ROCm prefix. The tests always use it; wheels do unless ROCM_PATH is set.
+# Debian's clang and a small ROCm prefix. The tests always use it; wheels do if there is no ROCm.
+export ROCM_PATH ?= $(wildcard /opt/rocm)
 OWN_ROCM := $(CURDIR)/.toolchain/rocm
 OWN_ROCM_READY := $(OWN_ROCM)/share/hip/version
 WITH_OWN_ROCM := ROCM_PATH=$(OWN_ROCM) HIPCXX=clang++-22 \

@@ -28,9 +28,11 @@ if(CMAKE_HIP_COMPILER_LOADED)
   list(JOIN RDNA35_HIP_TARGETS "\",\"" quoted_targets)
   set_source_files_properties(hip/devices.cpp PROPERTIES COMPILE_DEFINITIONS
     "__HIP_PLATFORM_AMD__;RDNA35_HIP_TARGETS=\"${quoted_targets}\"")
-  # That pass runs before loops are unrolled, and turns register arrays into vectors that spill.
+  # Both prevent spills. The first pass turns register arrays into vectors before loops are
+  # unrolled; the second, in clang 19, keeps two copies of the output alive across uniform branches.
   target_compile_options(rdna35_hip PRIVATE
-    "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -disable-promote-alloca-to-vector>")
+    "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -disable-promote-alloca-to-vector>"
+    "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -structurizecfg-skip-uniform-regions>")
 endif()
 
 if(RDNA35_BACKEND STREQUAL "cuda")

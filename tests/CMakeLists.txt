@@ -4,7 +4,9 @@ add_subdirectory(emulator)
 # The product's operators, launch code and machine code, over the emulator instead of HIP's runtime.
 add_library(emulated_ops SHARED emulated_ops.cpp)
 target_link_libraries(emulated_ops PRIVATE rdna35_tensors rdna35_host rdna35_hip emulated_hip)
-set_target_properties(emulated_ops PROPERTIES HIP_RUNTIME_LIBRARY None LINKER_LANGUAGE CXX)
+set_target_properties(emulated_ops PROPERTIES LINKER_LANGUAGE CXX)
+# CMake adds the real runtime after the stand-in, by when no symbol needs it.
+target_link_options(emulated_ops PRIVATE LINKER:--as-needed)
 
 add_executable(cpp_api cpp_api.cpp)
 target_link_libraries(cpp_api PRIVATE rdna35::rdna35)

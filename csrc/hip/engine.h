@@ -111,15 +111,15 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
     return weights;
   }
 
-  RDNA35_INLINE static const float* load_columns(const float* values) { return values; }
-  RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, const float* bias) {
-    using Quad = float __attribute__((ext_vector_type(4)));
-    RDNA35_UNROLL
-    for (int e = 0; e < kBlock / kColumnSplit; e += 4) {
-      const Quad quad = *reinterpret_cast<const Quad*>(bias + column_offset(e) + first_column());
-      RDNA35_UNROLL
-      for (int i = 0; i < 4; ++i) scores.elements[e + i] += quad[i];
-    }
+  // Lane i of a half-wave holds the values for its elements 2i and 2i + 1.
+  RDNA35_INLINE static float2 load_columns(const float* values) {
+    return *reinterpret_cast<const float2*>(values + first_column() + column_offset(lane() % 16 * 2));
+  }
+  template <int Lane = 0>
+  RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, float2 bias) {
+    scores.elements[2 * Lane] += from_lane<Lane>(bias.x);
+    scores.elements[2 * Lane + 1] += from_lane<Lane>(bias.y);
+    if constexpr (Lane < 15) add_to_columns<Lane + 1>(scores, bias);
   }
 
   RDNA35_INLINE static Fragment<kBlock> transposed_keys(const Bits16* slice) {

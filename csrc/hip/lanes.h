@@ -22,12 +22,24 @@ RDNA35_INLINE T from_other_half(T value) {
       T, __builtin_amdgcn_permlanex16(bits, bits, 0x76543210, 0xfedcba98, true, false));
 }
 
-// What lane l ^ Mask holds, within a half-wave.
+template <int Control, class T>
+RDNA35_INLINE T within_half_wave(T value) {
+  const auto bits = __builtin_bit_cast(int, value);
+  return __builtin_bit_cast(T, __builtin_amdgcn_mov_dpp(bits, Control, 0xf, 0xf, true));
+}
+
+// What lane l ^ Mask holds.
 template <int Mask, class T>
 RDNA35_INLINE T from_neighbour(T value) {
   constexpr int kRowXorMask = 0x160;
-  const auto bits = __builtin_bit_cast(int, value);
-  return __builtin_bit_cast(T, __builtin_amdgcn_mov_dpp(bits, kRowXorMask | Mask, 0xf, 0xf, true));
+  return within_half_wave<kRowXorMask | Mask>(value);
+}
+
+// What that lane of this half-wave holds.
+template <int Lane, class T>
+RDNA35_INLINE T from_lane(T value) {
+  constexpr int kRowShare = 0x150;
+  return within_half_wave<kRowShare | Lane>(value);
 }
 
 struct Lanes {

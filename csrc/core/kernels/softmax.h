@@ -61,7 +61,9 @@ class Softmax {
     for_rows<E>([&](int r) { weight[r] = E::row_sum(mass_[r]) * factor; });
     for_elements<E, kBlock>([&](int r, int e) {
       const int target = slice * kBlock / E::kColumnSplit + e;
-      if (target < E::kWidth / E::kColumnSplit) sum_.at(r, target) += weight[r] * term.at(r, e);
+      if (target >= E::kWidth / E::kColumnSplit) return;
+      sum_.at(r, target) += weight[r] * term.at(r, e);
+      E::settle(sum_.at(r, target));
     });
   }
 

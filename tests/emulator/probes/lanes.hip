@@ -42,8 +42,10 @@ __global__ void multiply(const short* a, const short* b, const float* c, float* 
   const auto k = [&](int i) { return i; };
   const auto row = [&](int i) { return 2 * i + half_wave; };
 #endif
-  short __attribute__((ext_vector_type(kElements))) a_fragment, b_fragment;
-  float __attribute__((ext_vector_type(8))) sum;
+  using Operand = short __attribute__((ext_vector_type(kElements)));
+  using Accumulator = float __attribute__((ext_vector_type(8)));
+  Operand a_fragment, b_fragment;
+  Accumulator sum;
   for (int i = 0; i < kElements; ++i) {
     a_fragment[i] = a[16 * index + k(i)];
     b_fragment[i] = b[16 * index + k(i)];
