@@ -1,18 +1,21 @@
-# demo, bench and wheel build for PYTHON: your own interpreter with torch, or else .venv's.
+# demo, bench, wheel and install build for PYTHON: your own interpreter with torch, or else .venv's.
 VENV := $(CURDIR)/.venv
 PYTHON ?= $(VENV)/bin/python
 BACKEND ?= $(shell $(PYTHON) scripts/best_backend.py)
 SOURCES = $(shell find csrc bindings tests -name '*.h' -o -name '*.cpp' -o -name '*.hip' -o -name '*.cu')
+FROM_SOURCE := . --no-build-isolation --no-deps
+WHEEL = dist/rdna35_native-*-0$(BACKEND)-*.whl
 
-# Debian's clang and a small ROCm prefix. The tests always use it; wheels do if there is no ROCm.
-export ROCM_PATH ?= $(wildcard /opt/rocm)
+# A small ROCm prefix for Debian's clang. The tests always use it; wheels do if there is no ROCm.
+ROCM_PATH ?= $(wildcard /opt/rocm)
 OWN_ROCM := $(CURDIR)/.toolchain/rocm
 OWN_ROCM_READY := $(OWN_ROCM)/share/hip/version
-WITH_OWN_ROCM := ROCM_PATH=$(OWN_ROCM) HIPCXX=clang++-22 \
-  HIPFLAGS="--rocm-path=$(OWN_ROCM) -D__AMDGCN_WAVEFRONT_SIZE=32 -Wl,--allow-shlib-undefined -Qunused-arguments" \
-  LDFLAGS=-Wl,--allow-shlib-undefined
+with_clang = ROCM_PATH=$(OWN_ROCM) HIPCXX=clang++-$(1) LDFLAGS=-Wl,--allow-shlib-undefined \
+  HIPFLAGS="--rocm-path=$(OWN_ROCM) -Wl,--allow-shlib-undefined -Qunused-arguments $(2)"
+WITH_CLANG_19 := $(call with_clang,19)
+WITH_CLANG_22 := $(call with_clang,22,-D__AMDGCN_WAVEFRONT_SIZE=32)
 
-.PHONY: demo bench test lint format wheel install test-build rdna-toolchain clean
+.PHONY: demo bench install wheel test test-build test-clang-19 lint format clean
 
 demo: install
 	$(PYTHON) -m rdna35_native demo
@@ -20,8 +23,35 @@ demo: install
 bench: install
 	$(PYTHON) benchmarks/run.py
 
-test: lint test-build
+install: wheel
+	$(PYTHON) -m pip install --quiet --force-reinstall --no-deps $(WHEEL)
+
+wheel: $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/.torch)
+	$(PYTHON) -m pip install --quiet -r requirements/build.txt
+	$(if $(filter hip cuda cpu,$(BACKEND)),,$(error BACKEND must be hip, cuda or cpu))
+	rm -f $(WHEEL)
+	$(MAKE) wheel-$(BACKEND)
+
+wheel-hip: $(if $(ROCM_PATH),,clang-22)
+wheel-hip: COMPILERS := $(if $(ROCM_PATH),ROCM_PATH=$(ROCM_PATH),$(WITH_CLANG_22))
+wheel-hip wheel-cuda wheel-cpu: wheel-%:
+	$(COMPILERS) RDNA35_BACKEND=$* $(PYTHON) -m pip wheel $(FROM_SOURCE) --wheel-dir dist \
+	  -Cbuild-dir=build/$* -Cwheel.build-tag=0$*
+
+test: lint test-build test-clang-19
 	$(VENV)/bin/pytest
+
+test-build: clang-22 $(VENV)/.dev
+	$(WITH_CLANG_22) RDNA35_BACKEND=cpu $(VENV)/bin/pip install $(FROM_SOURCE) \
+	  -Cbuild-dir=build/test -Ccmake.define.RDNA35_TESTS=ON
+
+# Users compile with their ROCm's clang, which is older than ours and makes other code.
+test-clang-19: clang-19 test-build
+	$(WITH_CLANG_19) RDNA35_BACKEND=cpu $(VENV)/bin/pip wheel $(FROM_SOURCE) -w build/clang-19 \
+	  -Cbuild-dir=build/clang-19 -Ccmake.define.RDNA35_TESTS=ON \
+	  '-Ccmake.define.RDNA35_HIP_TARGETS=gfx1100;gfx1151;gfx1201'
+	RDNA35_TEST_BUILD=build/clang-19 $(VENV)/bin/pytest -q -k 'gfx or scratch' \
+	  --ignore tests/test_emulator.py
 
 lint: $(VENV)/.dev
 	scripts/debian_packages.sh clang-format-22
@@ -31,30 +61,13 @@ lint: $(VENV)/.dev
 	@clang-format-22 --dry-run --Werror $(SOURCES)
 
 format: $(VENV)/.dev
+	scripts/debian_packages.sh clang-format-22
 	$(VENV)/bin/ruff format
 	$(VENV)/bin/ruff check --fix
 	@clang-format-22 -i $(SOURCES)
 
-wheel: $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/.torch)
-	$(PYTHON) -m pip install --quiet -r requirements/build.txt
-	$(MAKE) wheel-$(BACKEND)
-
-wheel-hip: $(if $(ROCM_PATH),,rdna-toolchain)
-wheel-hip: BUILD_ENVIRONMENT := $(if $(ROCM_PATH),,$(WITH_OWN_ROCM))
-wheel-hip wheel-cuda wheel-cpu: wheel-%:
-	rm -f dist/rdna35_native-*-0$*-*.whl
-	$(BUILD_ENVIRONMENT) RDNA35_BACKEND=$* $(PYTHON) -m pip wheel . --no-build-isolation --no-deps \
-	  --wheel-dir dist --config-settings=build-dir=build/$* --config-settings=wheel.build-tag=0$*
-
-install: wheel
-	$(PYTHON) -m pip install --quiet --force-reinstall --no-deps dist/rdna35_native-*-0$(BACKEND)-*.whl
-
-test-build: $(VENV)/.dev rdna-toolchain
-	$(WITH_OWN_ROCM) $(VENV)/bin/pip install . --no-build-isolation --no-deps \
-	  --config-settings=build-dir=build/test --config-settings=cmake.define.RDNA35_TESTS=ON
-
-rdna-toolchain: $(OWN_ROCM_READY)
-	scripts/debian_packages.sh clang-22 clang-tools-22 libclang-rt-22-dev lld-22 llvm-22
+clang-19 clang-22: clang-%: $(OWN_ROCM_READY)
+	scripts/debian_packages.sh clang-$* clang-tools-$* libclang-rt-$*-dev lld-$* llvm-$*
 
 $(OWN_ROCM_READY): scripts/rocm_prefix.py | $(VENV)/.dev
 	$(VENV)/bin/python scripts/rocm_prefix.py $(OWN_ROCM)

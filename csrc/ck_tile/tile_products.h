@@ -6,7 +6,6 @@
 #pragma once
 
 #include "ck_tile/wmma.h"
-#include "hip/lanes.h"
 
 namespace rdna35::rdna {
 

@@ -16,7 +16,7 @@
 #include <ck_tile/ops/gemm/warp/warp_wmma_gemm.hpp>
 #include <type_traits>
 
-#include "core/portable.h"
+#include "hip/lanes.h"
 
 namespace rdna35::rdna {
 
@@ -46,9 +46,7 @@ class Wmma {
   RDNA35_INLINE static void multiply_add(Accumulator& result, Operand a, Operand b) {
     Attribute{}(result, __builtin_bit_cast(typename Attribute::AVecType, a),
                 __builtin_bit_cast(typename Attribute::BVecType, b));
-    // Without this, clang 22 sinks the product to its use, even into a branch that only some lanes
-    // take. WMMA needs them all.
-    asm volatile("" : "+v"(result));
+    settle(result);
   }
 };
 

@@ -37,7 +37,7 @@ struct Runner {
                                static_cast<cudaStream_t>(execution.stream));
     }
     if (error == cudaSuccess) return {};
- cudaGetLastError(); // or the caller's next launch would report it again
+    cudaGetLastError();  // or the caller's next launch would report it again
     return {Status::Code::kLaunchFailed, std::string("CUDA launch: ") + cudaGetErrorString(error)};
   }
 };

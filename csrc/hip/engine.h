@@ -49,9 +49,7 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
     return __builtin_bit_cast(T, __builtin_amdgcn_readfirstlane(__builtin_bit_cast(int, x)));
   }
 
-  // Has x computed by now. Otherwise the compiler may put that off, and keep its terms in
-  // registers.
-  RDNA35_INLINE static void settle(float& x) { asm volatile("" : "+v"(x)); }
+  RDNA35_INLINE static void settle(float& x) { rdna::settle(x); }
   RDNA35_INLINE static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
   RDNA35_INLINE static float log2(float x) { return __builtin_amdgcn_logf(x); }
   RDNA35_INLINE static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
@@ -113,7 +111,8 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
 
   // Lane i of a half-wave holds the values for its elements 2i and 2i + 1.
   RDNA35_INLINE static float2 load_columns(const float* values) {
-    return *reinterpret_cast<const float2*>(values + first_column() + column_offset(lane() % 16 * 2));
+    return *reinterpret_cast<const float2*>(values + first_column() +
+                                            column_offset(lane() % 16 * 2));
   }
   template <int Lane = 0>
   RDNA35_INLINE static void add_to_columns(Fragment<kBlock>& scores, float2 bias) {

@@ -14,12 +14,20 @@ RDNA35_INLINE void store_words(Bits16* to, Words words) { *reinterpret_cast<Word
 
 RDNA35_INLINE unsigned half_wave() { return threadIdx.x / 16 % 2; }
 
+// Has the value computed here. Left alone, clang sinks even cross-lane instructions to their use,
+// into branches that only some lanes take.
+template <class T>
+RDNA35_INLINE void settle(T& value) {
+  asm volatile("" : "+v"(value));
+}
+
 // What lane l ^ 16 holds.
 template <class T>
 RDNA35_INLINE T from_other_half(T value) {
-  const auto bits = __builtin_bit_cast(uint32_t, value);
-  return __builtin_bit_cast(
-      T, __builtin_amdgcn_permlanex16(bits, bits, 0x76543210, 0xfedcba98, true, false));
+  auto bits = __builtin_bit_cast(uint32_t, value);
+  bits = __builtin_amdgcn_permlanex16(bits, bits, 0x76543210, 0xfedcba98, true, false);
+  settle(bits);
+  return __builtin_bit_cast(T, bits);
 }
 
 template <int Control, class T>

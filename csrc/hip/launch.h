@@ -23,7 +23,7 @@ struct Runner {
         hipLaunchKernel(reinterpret_cast<const void*>(kernel<K>), items, K::Engine::kThreads,
                         arguments, 0, static_cast<hipStream_t>(execution.stream));
     if (error == hipSuccess) return {};
- static_cast<void>(hipGetLastError()); // or the caller's next launch would report it again
+    static_cast<void>(hipGetLastError());  // or the caller's next launch would report it again
     return {Status::Code::kLaunchFailed, std::string("HIP launch: ") + hipGetErrorString(error)};
   }
 };

@@ -50,12 +50,12 @@ class TileStream {
   }
 
  private:
-  // A scalar base and a 32-bit lane offset take no vector instruction to add. The empty statements
-  // keep the compiler from rearranging them into 64-bit vector sums.
+  // A scalar base and a 32-bit lane offset take no vector instruction to add. Both are hidden from
+  // the compiler, which would rearrange them into 64-bit vector sums.
   RDNA35_INLINE void load(int first) {
     using Global = const __attribute__((address_space(1))) char*;
     uint32_t offset = threadIdx.x * sizeof(Words);
-    asm volatile("" : "+v"(offset));
+    settle(offset);
     RDNA35_UNROLL
     for (int i = 0; i < kEarly && first + i < kChunks; ++i) {
       Global base = reinterpret_cast<Global>(uintptr_t(tile_ + (first + i) * kStep));

@@ -29,7 +29,7 @@ struct Arguments {
   int broken;
 };
 
-// Volatile keeps every access. Through a generic pointer, each would be a flat instruction.
+// Volatile keeps every access. Through a generic pointer, each would be an unmodelled flat one.
 template <class T>
 using InLds = volatile __attribute__((address_space(3))) T*;
 template <class T>

@@ -160,6 +160,8 @@ Decoder vector_decoder(Space space, Execute execute, bool loads, bool stores,
   return [=](Instruction& instruction, Syntax& syntax) {
     instruction.execute = execute;
     instruction.loads = loads;
+    const bool flat = space == Space::kGlobal && syntax.operands.size() == 2;
+    if (flat) syntax.operands.emplace_back();  // no scalar base
     instruction.queue = space == Space::kLds ? kLdsQueue : loads ? kVectorMemoryQueue : kNoQueue;
     decode_access(instruction, syntax, loads + 1 + stores + (space != Space::kLds));
     Operand& data = instruction.operands[loads ? 0 : 1];
@@ -273,6 +275,8 @@ void add_scalar_loads(InstructionSet& set) {
 
 void add_memory(InstructionSet& set) {
   add_loads_and_stores<Space::kGlobal>(set, "global");
+  // Flat accesses to LDS or scratch are not modelled: their addresses fault as unmapped.
+  add_loads_and_stores<Space::kGlobal>(set, "flat");
   add_loads_and_stores<Space::kLds>(set, "ds");
   add_loads_and_stores<Space::kScratch>(set, "scratch");
   add_two_address<1>(set);

@@ -16,12 +16,13 @@ constexpr std::string_view kDualSeparator = " :: ";
 Category category_of(std::string_view text) {
   // The first match wins. Scheduling hints and cache maintenance count as waiting.
   constexpr std::pair<std::string_view, Category> kPrefixes[] = {
-      {"s_wait", Category::kWait},    {"s_delay", Category::kWait},
-      {"s_nop", Category::kWait},     {"s_clause", Category::kWait},
-      {"buffer_gl", Category::kWait}, {"global_inv", Category::kWait},
-      {"global_wb", Category::kWait}, {"v_wmma", Category::kWmma},
-      {"v_", Category::kVector},      {"ds_", Category::kLds},
-      {"global_", Category::kMemory}, {"scratch_", Category::kMemory},
+      {"s_wait", Category::kWait},     {"s_delay", Category::kWait},
+      {"s_nop", Category::kWait},      {"s_clause", Category::kWait},
+      {"buffer_gl", Category::kWait},  {"global_inv", Category::kWait},
+      {"global_wb", Category::kWait},  {"v_wmma", Category::kWmma},
+      {"v_", Category::kVector},       {"ds_", Category::kLds},
+      {"global_", Category::kMemory},  {"flat_", Category::kMemory},
+      {"scratch_", Category::kMemory},
   };
   for (const auto& [prefix, category] : kPrefixes) {
     if (text.starts_with(prefix)) return category;
