@@ -53,7 +53,7 @@ def test_launches_in_a_call():
         assert len(engine.launches) == 1 + 3 + 4
 
 
-def test_an_unsupported_gpu_is_named_before_anything_is_launched():
+def test_an_unsupported_target_is_named_before_anything_is_launched():
     with engines.selected("gfx1030") as engine:
         with pytest.raises(RuntimeError, match=r"runs on \[gfx1100, .*but the GPU is gfx1030"):
             engine.pisa(*structured(100, 64))
