@@ -15,7 +15,7 @@ with_clang = ROCM_PATH=$(OWN_ROCM) HIPCXX=clang++-$(1) LDFLAGS=-Wl,--allow-shlib
 WITH_CLANG_19 := $(call with_clang,19)
 WITH_CLANG_22 := $(call with_clang,22,-D__AMDGCN_WAVEFRONT_SIZE=32)
 
-.PHONY: demo bench install wheel test test-build test-clang-19 lint format clean
+.PHONY: demo bench install wheel test test-build test-clang-19 compile-hopper lint format clean
 
 demo: install
 	$(PYTHON) -m rdna35_native demo
@@ -38,7 +38,7 @@ wheel-hip wheel-cuda wheel-cpu: wheel-%:
 	$(COMPILERS) RDNA35_BACKEND=$* $(PYTHON) -m pip wheel $(FROM_SOURCE) --wheel-dir dist \
 	  -Cbuild-dir=build/$* -Cwheel.build-tag=0$*
 
-test: lint test-build test-clang-19
+test: lint test-build test-clang-19 $(if $(shell command -v nvcc),compile-hopper)
 	$(VENV)/bin/pytest
 
 test-build: clang-22 $(VENV)/.dev
@@ -52,6 +52,11 @@ test-clang-19: clang-19 test-build
 	  '-Ccmake.define.RDNA35_HIP_TARGETS=gfx1100;gfx1151;gfx1201'
 	RDNA35_TEST_BUILD=build/clang-19 $(VENV)/bin/pytest -q -k 'gfx or scratch' \
 	  --ignore tests/test_emulator.py
+
+compile-hopper: $(VENV)/.dev
+	PATH=$(VENV)/bin:$$PATH cmake -G Ninja -B build/hopper -DRDNA35_BACKEND=cuda \
+	  -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
+	$(VENV)/bin/cmake --build build/hopper --target rdna35_cuda
 
 lint: $(VENV)/.dev
 	scripts/debian_packages.sh clang-format-22

@@ -153,7 +153,6 @@ void PisaPlan::reserve_arrays(int64_t query_heads, int64_t key_heads) {
   reserve(job.present, key_heads * job.keys.blocks);
   reserve(job.routes, query_heads * job.queries.blocks * job.route_words);
   if (job.tail_tiles == 0) return;
-
   reserve(job.tail_bias, key_heads * job.tail_tiles * kBlock);
   reserve(job.gain, key_heads);
   reserve(job.query_means, query_heads * job.queries.sparse_blocks * width);

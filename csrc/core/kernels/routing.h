@@ -75,8 +75,9 @@ struct Routing {
         RDNA35_UNROLL
         for (int i = 0; i < kInFlight; ++i) {
           RDNA35_UNROLL
-          for (int row = 0; row < kRouteRows; ++row)
+          for (int row = 0; row < kRouteRows; ++row) {
             dot[row] += shared.queries[channel + i][row] * elements[i];
+          }
         }
       }
       RDNA35_UNROLL
@@ -100,9 +101,9 @@ struct Routing {
     for (int word = 0; word < job.route_words; ++word) {
       const int first = word * 64, count = smaller(job.keys.blocks - first, 64);
       const uint64_t unranked = ~low_bits(larger(ranked - first, 0));
-      const uint64_t route = (selection.winners(word) | unranked) & E::mask_of([&](int i) {
-                               return has_queries && i < count && present[first + i] != 0;
-                             });
+      const uint64_t usable =
+          E::mask_of([&](int i) { return i < count && present[first + i] != 0; });
+      const uint64_t route = has_queries ? (selection.winners(word) | unranked) & usable : 0;
       if (E::lane() == 0) job.route(head, block)[word] = route;
       if (!job.route_bytes) continue;
       const int64_t row = (int64_t{head} * job.queries.blocks + block) * job.keys.blocks;
@@ -123,8 +124,9 @@ struct Routing {
       const ChunkTotals& totals = job.totals[int64_t{head} * job.chunks + chunk];
       keys += totals.keys;
       RDNA35_UNROLL
-      for (int i = 0; i < kMaxDim / kBlock * E::kWaves; ++i)
+      for (int i = 0; i < kMaxDim / kBlock * E::kWaves; ++i) {
         bound += i < job.slices * E::kWaves ? totals.bounds[i] : 0;
+      }
     }
     const float unit = fminf(fmaxf(E::wave_sum(bound), 0x1p-60f), 0x1p90f) * 0x1p-14f;
     keys = larger(E::wave_sum(keys), 1);
@@ -149,8 +151,9 @@ struct Routing {
       Quad parts[kQuads] = {};
       RDNA35_UNROLL
       for (int i = 0; i < kQuads; ++i) {
-        if (first + i < chunks)
+        if (first + i < chunks) {
           parts[i] = *reinterpret_cast<const Quad*>(job.partial(head, first + i) + index);
+        }
       }
       RDNA35_UNROLL
       for (int i = 0; i < 4 * kQuads; ++i) sum.elements[i % 4] += parts[i / 4].elements[i % 4];

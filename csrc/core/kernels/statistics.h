@@ -66,14 +66,12 @@ struct Statistics {
 
   template <class Write>
   RDNA35_INLINE static void for_channels(const Mean& mean, int slice, Write write) {
-    RDNA35_UNROLL
-    for (int r = 0; r < E::kRows; ++r) {
+    for_rows<E>([&](int r) {
       E::each_row(r, mean.rows[r], [&](int row, float value) {
-        if (slice * kBlock + row < E::kWidth && E::first_column() == 0) {
-          write(slice * kBlock + row, value);
-        }
+        const int channel = slice * kBlock + row;
+        if (channel < E::kWidth && E::first_column() == 0) write(channel, value);
       });
-    }
+    });
   }
 
   RDNA35_INLINE static void average_queries(const Job& job, int head, int block, Stage& stage) {
@@ -170,8 +168,9 @@ struct Statistics {
     Bits16* const values = keys + kBlock * E::kWidth;
     for (int i = used * kBlock + E::thread(); i < kSliceSize; i += E::kThreads) {
       const int row = i / kBlock, channel = slice.first() + i % kBlock;
-      if (channel < E::kWidth)
+      if (channel < E::kWidth) {
         keys[E::key_index(row, channel)] = values[E::value_index(row, channel)] = 0;
+      }
       if (channel == 0) tail_bias(job, slice)[last * kBlock + row] = -kInfinity;
     }
   }
@@ -201,10 +200,7 @@ struct Statistics {
       });
     }
     float square = 0;
-    RDNA35_UNROLL
-    for (int r = 0; r < E::kRows; ++r) {
-      E::each_row(r, squares[r], [&](int, float value) { square += value; });
-    }
+    for_rows<E>([&](int r) { E::each_row(r, squares[r], [&](int, float x) { square += x; }); });
     square = E::wave_sum(square) / (kShrink * kShrink);
     total.bound += sqrtf(square);
     total.keys += E::popcount(stage.present);
