@@ -1,6 +1,7 @@
 """Times the installed operators and prints the tables of docs/performance.md."""
 
 import argparse
+import gc
 import math
 import pkgutil
 from collections.abc import Callable, Iterator
@@ -140,11 +141,13 @@ class Benchmarks:
             return
         for heads, tokens in ((32, TOKENS), (24, 92_160), (24, 314_437), (2, rdna35.MAX_TOKENS)):
             qkv = self.gaussian(1, heads, tokens, 128)
+            gc.collect()
             torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
             out = rdna35.pisa(*qkv)
-            workspace = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+            workspace = torch.cuda.max_memory_allocated() - before - out.nbytes
             finite = bool(out.isfinite().all())
-            del out  # or it would count towards the next row's peak
+            del out  # freeing it during the next call would hide part of that workspace
             yield {
                 "H, T": f"{heads}, {tokens:,}",
                 "ms": f"{self.medians(partial(rdna35.pisa, *qkv))[0]:.1f}",

@@ -49,27 +49,30 @@ def time_calls(
 ) -> list[Timing]:
     """Each first call alone, then the median of five rounds that fill about `seconds`.
 
-    The calls take turns, so that a drifting clock slows them alike. Slow ones get one round. A GPU
-    rests before each round: otherwise one call's power draw throttles the next.
+    The calls take turns, so that a drifting clock slows them alike. Slow ones get one round.
     """
 
-    def mean_ms(call: Callable[[], object], repeats: int, rest: float = 0) -> float:
+    def mean_ms(call: Callable[[], object], repeats: int) -> float:
         synchronize(device)
-        time.sleep(rest)
         start = time.perf_counter()
         for _ in range(repeats):
             call()
         synchronize(device)
         return (time.perf_counter() - start) * 1e3 / repeats
 
+    def round_ms(call: Callable[[], object], repeats: int) -> float:
+        if device.type == "cuda":
+            time.sleep(0.25)  # or one call's power draw throttles the next
+            mean_ms(call, math.ceil(repeats / 2))  # wakes the GPU and the host
+        return mean_ms(call, repeats)
+
     firsts = [mean_ms(call, 1) for call in calls]
     warm = [mean_ms(call, 1) for call in calls]
-    rest = 0.25 if device.type == "cuda" else 0
     rounds: list[list[float]] = [[] for _ in calls]
     for _ in range(5):
         for call, once, results in zip(calls, warm, rounds, strict=True):
             repeats = math.ceil(seconds / 5 * 1e3 / once)
-            results.append(once if once > 2000 else mean_ms(call, repeats, rest))
+            results.append(once if once > 2000 else round_ms(call, repeats))
     return [Timing(a, statistics.median(b)) for a, b in zip(firsts, rounds, strict=True)]
 
 
