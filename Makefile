@@ -8,6 +8,8 @@ WHEEL = dist/rdna35_native-*-0$(BACKEND)-*.whl
 
 # A small ROCm prefix for Debian's clang. The tests always use it; wheels do if there is no ROCm.
 ROCM_PATH ?= $(wildcard /opt/rocm)
+HIPCXX ?= $(ROCM_PATH)/llvm/bin/clang++
+WITH_ROCM := ROCM_PATH=$(ROCM_PATH) HIPCXX=$(HIPCXX)
 OWN_ROCM := $(CURDIR)/.toolchain/rocm
 OWN_ROCM_READY := $(OWN_ROCM)/share/hip/version
 with_clang = ROCM_PATH=$(OWN_ROCM) HIPCXX=clang++-$(1) LDFLAGS=-Wl,--allow-shlib-undefined \
@@ -33,7 +35,7 @@ wheel: $(if $(filter $(VENV)/%,$(PYTHON)),$(VENV)/.torch)
 	$(MAKE) wheel-$(BACKEND)
 
 wheel-hip: $(if $(ROCM_PATH),,clang-22)
-wheel-hip: COMPILERS := $(if $(ROCM_PATH),ROCM_PATH=$(ROCM_PATH),$(WITH_CLANG_22))
+wheel-hip: COMPILERS := $(if $(ROCM_PATH),$(WITH_ROCM),$(WITH_CLANG_22))
 wheel-hip wheel-cuda wheel-cpu: wheel-%:
 	$(COMPILERS) RDNA35_BACKEND=$* $(PYTHON) -m pip wheel $(FROM_SOURCE) --wheel-dir dist \
 	  -Cbuild-dir=build/$* -Cwheel.build-tag=0$*

@@ -10,7 +10,8 @@ class EmulatedGpu {
   explicit EmulatedGpu(const Tensor&) {}
   ~EmulatedGpu() { emulator_unmap_all(); }
 
-  Execution execution() const { return {.device = Device::kGpu}; }
+  // A stream that test_rdna_code.py can recognise.
+  Execution execution() const { return {Device::kGpu, reinterpret_cast<void*>(0x5712)}; }
 
   void uses(std::initializer_list<const Tensor*> inputs,
             std::initializer_list<const Tensor*> outputs) const {

@@ -51,6 +51,7 @@ def test_launches_in_a_call():
         assert len(engine.launches) == 1 + 3
         engine.pisa(*(x.mT.contiguous().mT for x in (q, k, v)))
         assert len(engine.launches) == 1 + 3 + 4
+        assert {launch.stream for launch in engine.launches} == {0x5712}
 
 
 def test_an_unsupported_target_is_named_before_anything_is_launched():
