@@ -20,10 +20,17 @@ template <class... Parts>
 template <class Data>
 View<Data> to_view(const Tensor& tensor, Data* data) {
   const auto sizes = tensor.sizes(), strides = tensor.strides();
-  const size_t heads = sizes.size() - 3;
-  return {data,          heads ? sizes[0] : 1,   sizes[heads],   sizes[heads + 1],
-          sizes.back(),  heads ? strides[0] : 0, strides[heads], strides[heads + 1],
-          strides.back()};
+  const bool batched = sizes.size() == 4;
+  const size_t head_axis = sizes.size() - 3;
+  return {.data = data,
+          .batch = batched ? sizes[0] : 1,
+          .heads = sizes[head_axis],
+          .tokens = sizes[head_axis + 1],
+          .dim = sizes.back(),
+          .batch_stride = batched ? strides[0] : 0,
+          .head_stride = strides[head_axis],
+          .token_stride = strides[head_axis + 1],
+          .channel_stride = strides.back()};
 }
 
 void check_placement(const char* name, const Tensor& tensor, const Tensor& q) {

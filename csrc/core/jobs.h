@@ -84,6 +84,12 @@ struct PisaJob : Operands {
   RDNA35_INLINE Bits16* key_tile(int64_t key_head, int block) const {
     return summary_tile(key_head, summary_tiles + 2 * block);
   }
+  RDNA35_INLINE uint64_t* present_of(int64_t key_head) const {
+    return present + key_head * keys.blocks;
+  }
+  RDNA35_INLINE float* tail_bias_of(int64_t key_head) const {
+    return tail_bias + key_head * tail_tiles * kBlock;
+  }
   RDNA35_INLINE uint64_t* route(int64_t query_head, int block) const {
     return routes + (query_head * queries.blocks + block) * route_words;
   }
@@ -95,6 +101,9 @@ struct PisaJob : Operands {
   }
   RDNA35_INLINE float* square_part(int64_t key_head, int part) const {
     return squares + (key_head * slices * kMaxWaves + part) * keys.sparse_blocks;
+  }
+  RDNA35_INLINE ChunkTotals& totals_of(int64_t key_head, int chunk) const {
+    return totals[key_head * chunks + chunk];
   }
   RDNA35_INLINE float* partial(int64_t key_head, int chunk) const {
     return partials + (key_head * chunks + chunk) * width * width;
@@ -108,7 +117,7 @@ struct Launch {
   Kernel kernel;
   DType dtype;
   int width;
-  int items;
+  int64_t items;  // fits an int once Plan::check has passed
   std::variant<const CopyJob*, const BlockDiagonalJob*, const PisaJob*> job;
 };
 

@@ -64,14 +64,16 @@ void* Plan::reserve_bytes(size_t bytes) {
 }
 
 void Plan::add(Kernel kernel, int64_t items, decltype(Launch::job) job) {
-  most_items_ = std::max(most_items_, items);
-  if (items > 0) launches_.push_back({kernel, dtype_, width_, static_cast<int>(items), job});
+  if (items > 0) launches_.push_back({kernel, dtype_, width_, items, job});
 }
 
 Status Plan::check() const {
-  if (most_items_ <= kMaxItems) return {};
-  return failure(Status::Code::kLimitExceeded, "this call needs ", most_items_,
-                 " workgroups in one launch; the limit is ", kMaxItems, ", so split the batch");
+  for (const Launch& launch : launches_) {
+    if (launch.items <= kMaxItems) continue;
+    return failure(Status::Code::kLimitExceeded, "this call needs ", launch.items,
+                   " workgroups in one launch; the limit is ", kMaxItems, ", so split the batch");
+  }
+  return {};
 }
 
 Status Plan::run(const Execution& execution) const {

@@ -35,7 +35,6 @@ class Plan {
   DType dtype_;
   uintptr_t workspace_;
   size_t used_ = 0;
-  int64_t most_items_ = 0;
   CopyJob copy_{};
   std::vector<Launch> launches_;
 };

@@ -62,7 +62,7 @@ struct Attention {
   using Job = PisaJob;
   using Tiles = typename E::template Stream<TileOrder<E>>;
   using Shared = typename Tiles::Shared;
-  static constexpr int kSlices = (E::kWidth + kBlock - 1) / kBlock;
+  static constexpr int kSlices = ceil_div(E::kWidth, kBlock);
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     // Exact queries see every key and take longest, so they start first.
@@ -94,7 +94,7 @@ struct Attention {
 
     for (int tile = 0; tile < tail_tiles; ++tile) {
       const uint64_t unkept = ~E::uniform_load(route + tile);
-      const auto bias = E::load_columns(job.tail_bias + (key_head * tail_tiles + tile) * kBlock);
+      const auto bias = E::load_columns(job.tail_bias_of(key_head) + tile * kBlock);
       auto scores = E::scores(queries, tiles.next(), refill);
       E::add_to_columns(scores, bias);
       keep_columns<E>(scores, unkept);
@@ -111,7 +111,7 @@ struct Attention {
     }
 
     // An exact block always has a key, so none means that the route has ended.
-    const uint64_t* const present = job.present + key_head * job.keys.blocks;
+    const uint64_t* const present = job.present_of(key_head);
     const auto next_keys = [&] {
       const int kept = cursor.next();
       return kept == cursor.kEnd ? 0 : E::uniform_load(present + kept);

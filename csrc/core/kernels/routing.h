@@ -64,7 +64,7 @@ struct Routing {
     }
     E::sync();
     for (int block = E::thread(); block < blocks; block += E::kThreads) {
-      const bool empty = job.present[int64_t{key_head} * job.keys.blocks + block] == 0;
+      const bool empty = job.present_of(key_head)[block] == 0;
       const float bias = E::log2(covariance_norm(job, key_head, block) + 1e-5f);
       const float* const key = job.key_mean_channel(key_head, 0) + block;
       float dot[kRouteRows] = {};
@@ -91,7 +91,7 @@ struct Routing {
 
   // Writes one query block's route. A block with no token is never part of one.
   RDNA35_INLINE static void choose(const Job& job, int head, int block, const uint32_t* ranks) {
-    const uint64_t* const present = job.present + int64_t{job.key_head_of(head)} * job.keys.blocks;
+    const uint64_t* const present = job.present_of(job.key_head_of(head));
     const bool has_queries =
         job.queries.exact_count == 0 ||
         E::mask_of([&](int row) { return job.queries.token(block, row) != kNoToken; }) != 0;
@@ -121,7 +121,7 @@ struct Routing {
     float bound = 0;
     int keys = 0;
     for (int chunk = E::lane(); chunk < job.chunks; chunk += E::kLanes) {
-      const ChunkTotals& totals = job.totals[int64_t{head} * job.chunks + chunk];
+      const ChunkTotals& totals = job.totals_of(head, chunk);
       keys += totals.keys;
       RDNA35_UNROLL
       for (int i = 0; i < kMaxDim / kBlock * E::kWaves; ++i) {

@@ -16,7 +16,7 @@ struct Statistics {
   using Job = PisaJob;
   using Real = typename E::Real;
   using Square = Fragment<E, kBlock>;  // rows are channels here
-  static constexpr int kSlices = (E::kWidth + kBlock - 1) / kBlock;
+  static constexpr int kSlices = ceil_div(E::kWidth, kBlock);
   struct Stage {
     alignas(E::kTileAlignment) Bits16 keys[kSliceSize];
     Bits16 values[kSlices * kSliceSize];
@@ -137,12 +137,8 @@ struct Statistics {
       packed[i + kBlock * E::kWidth / kChunk] = values[i];
     }
     if (slice.index == 0 && E::thread() == 0) {
-      job.present[int64_t{slice.head} * job.keys.blocks + block] = stage.present;
+      job.present_of(slice.head)[block] = stage.present;
     }
-  }
-
-  RDNA35_INLINE static float* tail_bias(const Job& job, Slice slice) {
-    return job.tail_bias + int64_t{slice.head} * job.tail_tiles * kBlock;
   }
 
   // The block becomes one key of the tail: its means, weighted by its length.
@@ -157,7 +153,7 @@ struct Statistics {
       values[E::value_index(block % kBlock, channel)] = E::narrow(mean);
     });
     if (slice.index == 0 && E::thread() == 0) {
-      tail_bias(job, slice)[block] = E::log2(length) / job.log2_scale;
+      job.tail_bias_of(slice.head)[block] = E::log2(length) / job.log2_scale;
     }
   }
 
@@ -171,7 +167,7 @@ struct Statistics {
       if (channel < E::kWidth) {
         keys[E::key_index(row, channel)] = values[E::value_index(row, channel)] = 0;
       }
-      if (channel == 0) tail_bias(job, slice)[last * kBlock + row] = -kInfinity;
+      if (channel == 0) job.tail_bias_of(slice.head)[last * kBlock + row] = -kInfinity;
     }
   }
 
@@ -210,7 +206,7 @@ struct Statistics {
   }
 
   RDNA35_INLINE static void store_partial(const Job& job, Slice slice, int chunk, Sums& total) {
-    ChunkTotals& totals = job.totals[int64_t{slice.head} * job.chunks + chunk];
+    ChunkTotals& totals = job.totals_of(slice.head, chunk);
     if (E::lane() == 0) totals.bounds[slice.index * E::kWaves + E::wave()] = total.bound;
     if (slice.index == 0 && E::thread() == 0) totals.keys = total.keys;
     float* const partial = job.partial(slice.head, chunk) + slice.first();
