@@ -15,6 +15,7 @@ from rdna35_native.measure.inputs import QKV, gaussian, picture_like
 GRID = (96, 96)
 TOKENS = math.prod(GRID)
 MODELS = {  # batch, heads, grid, head size
+    "MiniMax-H3": (1, 56, (1, 37754), 128),
     "Anima 1536²": comparison.MODELS["Anima 1536px"],
     "Anima 1024²": comparison.MODELS["Anima 1024px"],
     "SDXL 1536²": comparison.MODELS["SDXL 1536px"],

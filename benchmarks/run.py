@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 
 import calls
+import held
 import peers
 import rdna35_native as rdna35
 import shim
@@ -138,6 +139,28 @@ class Benchmark:
                 "On noise": f"{ms['On noise'] / ms['Tolerance 0']:.2f}x of that",
             }
 
+    def held_rows(self) -> Iterator[Row]:
+        """attention() at the peers' budget; and on noise, as a dense kernel in 8 bits."""
+        for shape in held.SHAPES if self.device.type == "cuda" else ():
+            noise, qkv = shape.noise(self.device), shape.needing(DEFAULT_BUDGET, self.device)
+            others: dict[str, Call | None] = {DENSE: partial(peers.dense, noise)}
+            for name in sorted(self.peers.keys() & {peers.SOL, peers.AUTHORS}):
+                others[name] = self.peers[name](noise, DEFAULT_BUDGET, None)
+            timed = {name: call for name, call in others.items() if call}
+            ours = (partial(rdna35.attention, *x, **shape.layout) for x in (qkv, noise))
+            sparse, dense, *theirs = self.medians(*ours, *timed.values())
+            cells = {
+                name: f"{ms:.3f} ({ms / sparse:.2f}x)"
+                for name, ms in zip(timed, theirs, strict=True)
+            }
+            yield {
+                "Call": shape.name,
+                "Exact": f"{rdna35.attention_report(*qkv, **shape.layout).exact_share.mean():.1%}",
+                "attention": f"{sparse:.3f}",
+                **{name: cells.get(name, "") for name in others},
+                "On noise": f"{dense:.3f} ({theirs[0] / dense:.2f}x as fast as {DENSE})",
+            }
+
     def long_rows(self) -> Iterator[Row]:
         """GPU only: torch keeps no statistics of CPU memory."""
         shapes = (32, calls.TOKENS), (24, 92_160), (24, 314_437), (1, rdna35.MAX_TOKENS)
@@ -166,7 +189,7 @@ def is_plain(case: Case) -> bool:
 
 @torch.inference_mode()
 def main() -> None:
-    tables = ["attention", "models", "real", "options", "head_sizes", "long"]
+    tables = ["held", "attention", "models", "real", "options", "head_sizes", "long"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--device", default="cuda" if rdna35.engine_for("cuda") else "cpu")
@@ -190,6 +213,7 @@ def main() -> None:
     print(f"Copy: {benchmark.bytes_per_ms / 1e6:.0f} GB/s")
     print(f"Matrix product: {benchmark.flop_per_ms / 1e9:.1f} TFLOP/s")
     rows = {
+        "held": benchmark.held_rows(),
         "attention": benchmark.attention_rows(),
         "models": benchmark.rows(calls.models(device), sparse_peers=True, diagonal=True),
         "real": benchmark.rows(calls.real(device, args.model), sparse_peers=True, diagonal=False),

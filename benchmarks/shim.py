@@ -134,7 +134,7 @@ def through_override(
 ) -> Callable[[], Tensor]:
     """One call on [B, H, T, D] as the Sparse Attention node makes it; returns [B, T, H * D].
 
-    It bears a whole forward's set-up, and every ninth call also measures its own error.
+    It bears a whole forward's set-up, and every 13th call also measures its own error.
     """
     if refusal := devices.refusal(q.device):
         raise RuntimeError(refusal)

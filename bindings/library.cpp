@@ -8,7 +8,7 @@
 namespace rdna35::bindings {
 namespace {
 
-StreamGetter second_stream_getter;
+PythonHooks python;
 
 // Only torch's GPU library has the getter. It is not linked, so one build loads beside any torch.
 void* current_stream(int32_t device_index) {
@@ -19,7 +19,7 @@ void* current_stream(int32_t device_index) {
     return hip ? hip : find_loaded<Getter>("torch_cuda", kName);
   }();
   if (exported) return ask(exported, device_index);
-  if (second_stream_getter) return second_stream_getter(device_index);
+  if (python.current_stream) return python.current_stream(device_index);
   throw std::runtime_error("rdna35: this torch has no GPU library that this build can use");
 }
 
@@ -38,13 +38,17 @@ class TensorDevice {
   explicit TensorDevice(const Tensor& q) {
     if (q.is_cpu()) {
       if (NewerTorch::get().torch_parallel_for) execution_.run_on_threads = run_on_torch_threads;
+      execution_.interrupted = python.interrupted;
       return;
     }
     guard_.reset(ask(aoti_torch_create_device_guard, q.device_index()));
     execution_ = {Device::kGpu, current_stream(q.device_index())};
   }
 
-  void run(auto call) const { check(call(execution_)); }
+  void run(auto call) const {
+    const Status status = call(execution_);
+    if (status.code != Status::Code::kInterrupted) check(status);
+  }
   void uses(std::initializer_list<const Tensor*>, std::initializer_list<const Tensor*>) const {}
 
  private:
@@ -58,8 +62,8 @@ class TensorDevice {
 
 }  // namespace
 
-void register_library(StreamGetter second_way) {
-  second_stream_getter = second_way;
+void register_library(PythonHooks hooks) {
+  python = hooks;
   register_operators<TensorDevice>(Library("rdna35"));
 }
 

@@ -5,10 +5,14 @@
 
 namespace rdna35::bindings {
 
-// torch's current stream on that GPU.
-using StreamGetter = void* (*)(int32_t device_index);
+// What only Python can give. Either may be null.
+struct PythonHooks {
+  // torch's current stream on that GPU, if torch's GPU library does not export its getter.
+  void* (*current_stream)(int32_t device_index) = nullptr;
+  // If this is true, Python raises as soon as the operator returns, so no one sees its result.
+  bool (*interrupted)() = nullptr;
+};
 
-// `second_way` serves if torch's GPU library does not export its stream getter. It may be null.
-void register_library(StreamGetter second_way);
+void register_library(PythonHooks hooks);
 
 }  // namespace rdna35::bindings

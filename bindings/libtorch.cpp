@@ -1,4 +1,4 @@
 // Registers the operators when a program without Python loads this library.
 #include "library.h"
 
-[[maybe_unused]] static const bool registered = (rdna35::bindings::register_library(nullptr), true);
+[[maybe_unused]] static const bool registered = (rdna35::bindings::register_library({}), true);

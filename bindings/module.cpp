@@ -4,6 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+#include <memory>
+
 #include "core/host/checks.h"
 #include "core/kernel_list.h"
 #include "library.h"
@@ -20,6 +23,22 @@ void* stream_from_python(int32_t device_index) {
   return reinterpret_cast<void*>(nanobind::cast<uintptr_t>(getter(device_index)));
 }
 
+// Runs Python's signal handlers. torch would turn what they raise into a RuntimeError, so it is put
+// off until Python runs again.
+bool interrupted() {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point due;  // taking the GIL can mean a wait
+  if (Clock::now() < due || !PyGILState_GetThisThreadState()) return false;
+  due = Clock::now() + std::chrono::milliseconds(100);
+  const nanobind::gil_scoped_acquire lock;
+  if (PyErr_CheckSignals() == 0) return false;
+  const auto raise = [](void* error) {
+    std::unique_ptr<nanobind::python_error>(static_cast<nanobind::python_error*>(error))->restore();
+    return -1;
+  };
+  return Py_AddPendingCall(raise, new nanobind::python_error) == 0;
+}
+
 using Shape = std::array<int64_t, 4>;
 
 // Why no operator takes tensors of these shapes; empty if they do.
@@ -33,7 +52,7 @@ std::string shape_problem(Shape q, Shape k, Shape v) {
 }  // namespace
 
 NB_MODULE(_C, module) {
-  rdna35::bindings::register_library(stream_from_python);
+  rdna35::bindings::register_library({stream_from_python, interrupted});
   module.attr("MAX_TOKENS") = rdna35::kMaxTokens;
   module.attr("SOURCES") = RDNA35_SOURCES;
   module.attr("TILE_WIDTHS") = std::vector(std::begin(rdna35::kWidths), std::end(rdna35::kWidths));

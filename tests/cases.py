@@ -18,6 +18,8 @@ RANK_TOLERANCE = {BF16: 2**-7, FP16: 2**-10}
 BIN = math.log(9 / 8) / 2
 # Of attention()'s error: how far from the reference those swaps may take it.
 ROUTE_SWAPS = 0.15
+# Of attention()'s tolerance: what rounding to 8 bits may take.
+ROUNDING_SHARE = 0.2
 # Each tile width in both number types: once filled, and once with the most padding.
 WIDTHS = (32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256)
 HEADS = [

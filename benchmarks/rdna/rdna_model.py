@@ -15,7 +15,9 @@ import torch
 import emulator
 import engines
 from emulator import Launch
-from rdna35_native.measure.inputs import QKV, picture_like
+from rdna35_native.measure.inputs import QKV, gaussian, picture_like
+from rdna35_native.policy.rules import LONG
+from rdna35_native.reference import BLOCK
 
 SIMDS = 4  # in a workgroup processor
 WAVES = 4  # in one of our workgroups
@@ -152,12 +154,14 @@ def extended(few: Sequence[Work], more: Sequence[Work], steps: float) -> list[Wo
     ]
 
 
-def dense_call(target: str, attend: Callable[..., object], qkv: QKV) -> list[Work]:
-    """Dense attention treats all queries alike, so a few hundred are enough to emulate."""
+def dense_call(
+    target: str, attend: Callable[..., object], qkv: QKV, least: int = 256
+) -> list[Work]:
+    """Dense attention treats all queries alike, so a few of them are enough to emulate."""
     q, k, v = qkv
     step = 256
-    few, more = (counted(target, partial(attend, q[:, :, :n], k, v)) for n in (step, 2 * step))
-    return extended(few, more, q.shape[2] / step - 1)
+    few, more = (counted(target, partial(attend, q[:, :, :n], k, v)) for n in (least, least + step))
+    return extended(few, more, (q.shape[2] - least) / step)
 
 
 def kernel_name(symbol: str) -> str:
@@ -181,3 +185,16 @@ def exact_tile(target: str, dim: int) -> Counter[str]:
         launches(target, (q[:, :, :64], k, v), exact_blocks=n)["Attention"].counts for n in (3, 23)
     )
     return Counter({name: (many[name] - few[name]) / (20 * WAVES) for name in many})
+
+
+def rounded_tile(target: str, dim: int) -> Counter[str]:
+    """The same in 8 bits."""
+    q, k, v = gaussian((1, 1, LONG + 4 * BLOCK, dim), torch.bfloat16, torch.device("cpu"))
+    few, many = (
+        launches(target, (q[:, :, :LONG], k[:, :, :n], v[:, :, :n]), "attention")[
+            "Attention"
+        ].counts
+        for n in (LONG, LONG + 4 * BLOCK)
+    )
+    tiles = 4 * LONG // BLOCK * WAVES
+    return Counter({name: (many[name] - few[name]) / tiles for name in many})

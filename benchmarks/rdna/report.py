@@ -15,43 +15,43 @@ import torch
 import calibration
 import emulator
 import engines
+import held
 import rdna_model
 import rival
-from rdna35_native.measure.inputs import QKV, gaussian
-from rdna35_native.ops import METHODS, attention_report
+from rdna35_native.measure.inputs import QKV
+from rdna35_native.ops import METHODS
+from rdna35_native.policy.rules import LONG
 from rdna_model import GPUS, Work
 from tables import Row, print_table
 
 PAGE = Path(__file__).parents[2] / "docs/internals/rdna-model.md"
-DIM = 128
+CPU = torch.device("cpu")
 EXACT_SHARE = 0.11
 MAIN_TARGETS = "gfx1151", "gfx1201"
 
 
 @dataclass(frozen=True)
-class Shape:
-    name: str
-    heads: int
-    grid: tuple[int, ...]
+class Shape(held.Shape):
+    @property
+    def head(self) -> held.Shape:
+        return replace(self, batch=1, heads=1)
 
     @functools.cached_property
     def qkv(self) -> QKV:
-        return rdna_model.one_head(self.grid, DIM)
-
-    @property
-    def tokens(self) -> int:
-        return self.qkv[0].shape[2]
+        """Of one head. They are synthetic, but need the share of a trained model's."""
+        return self.head.needing(EXACT_SHARE, CPU)
 
     def ms(self, target: str, call: list[Work]) -> float:
-        return rdna_model.call_ms(GPUS[target], calibration.fitted_rates(), call, self.heads)
+        rates = calibration.fitted_rates()
+        return rdna_model.call_ms(GPUS[target], rates, call, self.batch * self.heads)
 
     def tflops(self, target: str, call: list[Work]) -> str:
-        return f"{4 * self.heads * self.tokens**2 * DIM / self.ms(target, call) / 1e9:.0f}"
+        flop = 4 * self.batch * self.heads * self.tokens**2 * self.dim
+        return f"{flop / self.ms(target, call) / 1e9:.0f}"
 
 
-ANIMA = Shape("Anima", 32, (96, 96))
-CLIP = Shape("Clip", 18, (12, 32, 48))
-H3 = Shape("MiniMax-H3", 56, (1, 37754))
+ANIMA, H3 = (Shape(**vars(shape)) for shape in (held.ANIMA, held.H3))
+CLIP = Shape("Clip", 1, 18, (12, 32, 48))
 
 
 def for_each_generation(emulate: Callable[..., list[Work]]) -> Callable[..., list[Work]]:
@@ -65,28 +65,16 @@ def ours(target: str, qkv: QKV, operator: str, **options: object) -> list[Work]:
     return rdna_model.counted(target, call)
 
 
-@functools.cache
-def tolerance_for_share(shape: Shape) -> float:
-    """The inputs are synthetic, so the tolerance is set to give the share of a trained model."""
-    low, high = 0.0, 1.0
-    for _ in range(12):
-        tolerance = (low + high) / 2
-        share = attention_report(*shape.qkv, grid=shape.grid, tolerance=tolerance).exact_share
-        low, high = (tolerance, high) if share > EXACT_SHARE else (low, tolerance)
-    return high
-
-
 @for_each_generation
 def sparse(target: str, shape: Shape) -> list[Work]:
-    options = {"grid": shape.grid, "tolerance": tolerance_for_share(shape)}
-    return ours(target, shape.qkv, "attention", **options)
+    layout = shape.layout | {"exact_ranges": [0, shape.prompt]}
+    return ours(target, shape.qkv, "attention", **layout)
 
 
 @for_each_generation
 def needing_every_block(target: str, shape: Shape) -> list[Work]:
-    noise = gaussian((1, 1, shape.tokens, DIM), torch.bfloat16, torch.device("cpu"))
-    assert attention_report(*noise, grid=shape.grid).exact_share == 1
-    return ours(target, noise, "attention", grid=shape.grid)
+    attend = engines.emulated_ops().attention
+    return rdna_model.dense_call(target, attend, shape.head.noise(CPU), LONG)
 
 
 @for_each_generation
@@ -113,7 +101,7 @@ def sol_at_threshold(target: str, shape: Shape, tau: float) -> list[Work]:
 def sol(target: str, shape: Shape, share: float) -> list[Work]:
     """Its counts are linear in its exact share, which its last launch's WMMAs give away."""
     few, more = (sol_at_threshold(target, shape, tau) for tau in (2.0, 1.0))
-    all_wmmas = 4 * shape.tokens**2 * DIM / (2 * 16**3)
+    all_wmmas = 4 * shape.tokens**2 * shape.dim / (2 * 16**3)
     low, high = (call[-1].counts["wmma"] / all_wmmas for call in (few, more))
     return rdna_model.extended(few, more, (share - low) / (high - low))
 
@@ -181,24 +169,30 @@ def dispute_rows() -> Iterator[Row]:
 
 
 def call_rows() -> Iterator[Row]:
-    for target in GPUS:
-        baseline = ANIMA.ms(target, dense(target, ANIMA))
-        fast, slow = (
-            ANIMA.ms(target, call(target, ANIMA)) for call in (sparse, needing_every_block)
-        )
+    for shape, target in itertools.product((H3, ANIMA), GPUS):
+        calls = dense, sparse, needing_every_block
+        baseline, fast, slow = (shape.ms(target, call(target, shape)) for call in calls)
         yield {
+            "Call": shape.name,
             "Target": target,
             "Dense": f"{baseline:.1f}",
             "`attention`": f"{fast:.1f}",
             "Speed-up": f"{baseline / fast:.1f}x",
             "Needing every block": f"{slow:.1f}",
             "Cost over dense": f"{slow / baseline:.2f}x",
-            **{f"`{m}`": f"{ANIMA.ms(target, pisa(target, ANIMA, m)):.1f}" for m in METHODS},
         }
 
 
+def pisa_rows() -> Iterator[Row]:
+    for target in GPUS:
+        times = {f"`{m}`": f"{ANIMA.ms(target, pisa(target, ANIMA, m)):.1f}" for m in METHODS}
+        yield {"Target": target, **times}
+
+
 def limits(target: str, work: Work, shape: Shape) -> dict[str, float]:
-    return rdna_model.limits_ms(GPUS[target], calibration.fitted_rates(), work, shape.heads)
+    return rdna_model.limits_ms(
+        GPUS[target], calibration.fitted_rates(), work, shape.batch * shape.heads
+    )
 
 
 def launch_rows() -> Iterator[Row]:
@@ -218,7 +212,7 @@ def rival_rows() -> Iterator[Row]:
     version = importlib.metadata.version("comfy-kitchen")
     calls: dict[str, Callable[[str, Shape], list[Work]]] = {
         f"`attention`, {EXACT_SHARE:.0%} exact": sparse,
-        "Our dense kernel": dense,
+        "`attention`, needing every block": needing_every_block,
         f"comfy-kitchen {version}, int8 dense": int8_dense,
     }
     for share in (EXACT_SHARE, 0.25, 0.5):
@@ -235,28 +229,32 @@ def rival_rows() -> Iterator[Row]:
 
 
 def dense_rows() -> Iterator[Row]:
-    for shape, target in itertools.product((CLIP, H3), MAIN_TARGETS):
-        our, their = dense(target, shape), int8_dense(target, shape)
+    for shape, target in itertools.product((H3, CLIP), MAIN_TARGETS):
+        our, their = needing_every_block(target, shape), int8_dense(target, shape)
         yield {
             "Shape": shape.name,
             "Target": target,
-            "Ours, TFLOP/s": shape.tflops(target, our),
-            "Theirs, TFLOP/s": shape.tflops(target, their),
+            "Ours in 16 bits": shape.tflops(target, dense(target, shape)),
+            "Ours in 8 bits": shape.tflops(target, our),
+            "Theirs": shape.tflops(target, their),
             "Our speed over theirs": f"{shape.ms(target, their) / shape.ms(target, our):.2f}x",
         }
 
 
 def binding_rows() -> Iterator[Row]:
-    for target in GPUS:
-        work = dense(target, ANIMA)[-1]
-        ms = ANIMA.ms(target, [work])
-        row = {"Target": target, "Waves a SIMD": f"{work.waves(GPUS[target]):.0f}"}
-        for name, limit in limits(target, work, ANIMA).items():
+    for (bits, call), target in itertools.product(
+        {16: dense, 8: needing_every_block}.items(), GPUS
+    ):
+        work = max(call(target, H3), key=lambda launch: launch.counts["wmma"])
+        ms = H3.ms(target, [work])
+        row = {
+            "Bits": f"{bits}",
+            "Target": target,
+            "Waves a SIMD": f"{work.waves(GPUS[target]):.0f}",
+        }
+        for name, limit in limits(target, work, H3).items():
             row[name[0].upper() + name[1:]] = f"{limit / ms:.0%}"
-        halved = work.counts.copy()
-        halved["lds_cycles"] //= 2
-        gain = ms / ANIMA.ms(target, [replace(work, counts=halved)])
-        yield row | {"Gain from half the LDS traffic": f"{gain:.2f}x"}
+        yield row
 
 
 def tile_rows() -> Iterator[Row]:
@@ -268,16 +266,18 @@ def tile_rows() -> Iterator[Row]:
         "Loads": "loads",
         "WMMA beside a load": "covered_wmma",
     }
+    tiles = [(16, dim) for dim in (64, 128, 160, 256)] + [(8, 64), (8, 128)]
     built = {kernel.name for kernel in emulator.kernel_resources(engines.EMULATED_LIBRARY)}
-    dims = [dim for dim in (64, 128, 160, 256) if f"rdna35_Attention_bf16_{dim}" in built]
-    for target, dim in itertools.product(MAIN_TARGETS, dims):
-        counts = rdna_model.exact_tile(target, dim)
-        cells = {title: f"{counts[name]:.0f}" for title, name in columns.items()}
-        yield {"Target": target, "D": f"{dim}", **cells}
+    for target, (bits, dim) in itertools.product(MAIN_TARGETS, tiles):
+        if f"rdna35_Attention_bf16_{dim}" in built:
+            counts = (rdna_model.exact_tile if bits == 16 else rdna_model.rounded_tile)(target, dim)
+            cells = {title: f"{counts[name]:.0f}" for title, name in columns.items()}
+            yield {"Target": target, "Bits": f"{bits}", "D": f"{dim}", **cells}
 
 
 TABLES = {
     "calls": call_rows,
+    "pisa": pisa_rows,
     "launches": launch_rows,
     "rivals": rival_rows,
     "dense": dense_rows,

@@ -18,10 +18,10 @@ class TileProducts {
  public:
   static constexpr bool kDuplicatesOperands = Core::kDuplicatesOperands;
 
-  template <int Columns>
+  template <int Columns, class Element = float>
   struct Fragment {
-    float elements[Columns / 2];
-    RDNA35_INLINE float& at(int, int e) { return elements[e]; }
+    Element elements[Columns / 2];
+    RDNA35_INLINE Element& at(int, int e) { return elements[e]; }
   };
 
   // A wave's rows as operands. Compact ones take half the registers on gfx11, and 12 more vector
@@ -71,8 +71,8 @@ class TileProducts {
                                                   Extent extent = {}) {
     meanwhile();
     Fragment<kTileRows> result{};
-    multiply<kTileRows * kChunk, kSide * kChunk>(result, queries, keys, extent.rows, extent.keys,
-                                                 Width);
+    multiply<Core, kTileRows * kChunk, kSide * kChunk, kTileRows>(result.elements, queries, keys,
+                                                                  extent.rows, extent.keys, Width);
     return result;
   }
 
@@ -82,9 +82,68 @@ class TileProducts {
                                          const Bits16* values, Meanwhile meanwhile = {},
                                          Extent extent = {}) {
     meanwhile();
-    multiply<kSide * kChunk, kSide * kTileRows>(sum, weights, values, extent.rows, Columns,
-                                                extent.keys);
+    multiply<Core, kSide * kChunk, kSide * kTileRows, Columns>(sum.elements, weights, values,
+                                                               extent.rows, Columns, extent.keys);
   }
+
+  // Two bytes take the place of one 16-bit number, so panels are laid out like a tile of keys. A
+  // thread's elements go in their order, which permutes the columns alike on both sides.
+  template <int Columns, bool Signed>
+  struct Bytes {
+    Words halves[Columns / 2 / kSide];
+    Operands<Columns / 2, false> operands;
+  };
+
+  template <int Columns, bool Signed, class ElementAt>
+  RDNA35_INLINE static void set_row(Bytes<Columns, Signed>& bytes, int /*r*/, ElementAt element) {
+    RDNA35_UNROLL
+    for (int step = 0; step < Columns / 2 / kSide; ++step) {
+      RDNA35_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int e = 16 * step + 4 * i;
+        bytes.halves[step][i] =
+            narrow_bytes(element(e), element(e + 1), element(e + 2), element(e + 3));
+      }
+      bytes.operands.set(step, bytes.halves[step]);
+    }
+  }
+
+  RDNA35_INLINE static float byte_sum(const Bytes<kSlice, false>& bytes, int /*r*/) {
+    unsigned sum = 0;
+    RDNA35_UNROLL
+    for (int i = 0; i < kSlice / 8; ++i) {
+      sum = __builtin_amdgcn_udot4(bytes.halves[i / 4][i % 4], 0x01010101, sum, false);
+    }
+    return sum;
+  }
+
+  template <bool Signed>
+  RDNA35_INLINE static void store_panel(Bits16* /*staging*/, Bits16* panel,
+                                        const Bytes<kSlice, Signed>& bytes) {
+    const unsigned row = threadIdx.x / 32 * kSide + threadIdx.x % kSide;
+    RDNA35_UNROLL
+    for (int step = 0; step < kSlice / 2 / kSide; ++step) {
+      store_words(panel + key_index(row, step * kSide + half_wave() * kChunk), bytes.halves[step]);
+    }
+  }
+
+  // Signed sums start as the bits of kRounder. Subtracting it then converts them, and unlike a
+  // conversion, two of those issue at once.
+  template <int Columns, bool Signed, class Meanwhile = Idle>
+  RDNA35_INLINE static Fragment<kTileRows, int> byte_products(const Bytes<Columns, Signed>& rows,
+                                                              const Bits16* panels,
+                                                              Meanwhile meanwhile = {}) {
+    static_assert(Columns * 127 * 127 < 1 << 22);
+    meanwhile();
+    Fragment<kTileRows, int> sums;
+    RDNA35_UNROLL
+    for (int& sum : sums.elements) sum = Signed ? __builtin_bit_cast(int, kRounder) : 0;
+    multiply<ByteWmma<Operand, Signed>, kTileRows * kChunk, kSide * kChunk, kTileRows>(
+        sums.elements, rows.operands, panels, kQueryRows, kTileRows, Columns / 2);
+    return sums;
+  }
+
+  RDNA35_INLINE static float from_sum(int sum) { return __builtin_bit_cast(float, sum) - kRounder; }
 
  private:
   RDNA35_INLINE static unsigned dealt(unsigned row) {
@@ -120,10 +179,11 @@ class TileProducts {
   // Chunks of the summed index lie ChunkStride apart in the tile, and runs of 16 result columns
   // RunStride apart. The scheduling barriers keep exactly kAhead reads in flight: left alone, the
   // compiler hoists them all and spills.
-  template <int ChunkStride, int RunStride, int Columns, int Depth, bool Compact>
-  RDNA35_INLINE static void multiply(Fragment<Columns>& result,
-                                     const Operands<Depth, Compact>& rows, const Bits16* tile,
-                                     int used_rows, int used_columns, int used_depth) {
+  template <class Product, int ChunkStride, int RunStride, int Columns, class Sum, int Depth,
+            bool Compact>
+  RDNA35_INLINE static void multiply(Sum* result, const Operands<Depth, Compact>& rows,
+                                     const Bits16* tile, int used_rows, int used_columns,
+                                     int used_depth) {
     if (used_rows < kQueryRows && wave_index() * kSide >= used_rows) return;
     constexpr int kRuns = Columns / kSide, kProducts = kRuns * Depth / kSide, kAhead = 2;
     const auto read = [&](int i) {
@@ -136,11 +196,11 @@ class TileProducts {
     for (int i = 0; i < kProducts; ++i) {
       if (i % kRuns == 0 && i / kRuns * kSide >= used_depth) return;
       if (i % kRuns == 0) row = rows.get(i / kRuns);
-      float* const run = result.elements + i % kRuns * kChunk;
-      typename Core::Accumulator sum;
+      Sum* const run = result + i % kRuns * kChunk;
+      typename Product::Accumulator sum;
       RDNA35_UNROLL
       for (int e = 0; e < kChunk; ++e) sum[e] = run[e];
-      if (i % kRuns * kSide < used_columns) Core::multiply_add(sum, ahead[i % kAhead], row);
+      if (i % kRuns * kSide < used_columns) Product::multiply_add(sum, ahead[i % kAhead], row);
       RDNA35_UNROLL
       for (int e = 0; e < kChunk; ++e) run[e] = sum[e];
       if (i + kAhead < kProducts) ahead[i % kAhead] = read(i + kAhead);

@@ -57,4 +57,23 @@ class Wmma {
   }
 };
 
+// The same product on pairs of bytes. CK Tile has it only for signed ones.
+template <class Operand, bool Signed>
+struct ByteWmma {
+  using Accumulator = int __attribute__((ext_vector_type(8)));
+
+  RDNA35_INLINE static void multiply_add(Accumulator& result, Operand a, Operand b) {
+#ifdef __gfx11__
+#define RDNA35_BYTE_WMMA __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32
+#else
+#define RDNA35_BYTE_WMMA __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12
+#endif
+    using Half = int __attribute__((ext_vector_type(sizeof(Operand) / 8)));
+    result = RDNA35_BYTE_WMMA(Signed, Half(a.lo), Signed, Half(b.lo), result, false);
+    result = RDNA35_BYTE_WMMA(Signed, Half(a.hi), Signed, Half(b.hi), result, false);
+#undef RDNA35_BYTE_WMMA
+    settle(result);
+  }
+};
+
 }  // namespace rdna35::rdna

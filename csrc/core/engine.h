@@ -38,6 +38,7 @@ namespace rdna35 {
 template <class E>
 concept HasWorkgroup = requires(uint32_t* counter, const int* constant, bool (*test)(int)) {
   requires E::kThreads == E::kWaves* E::kLanes&& E::kWaves <= kMaxWaves && 32 % E::kLanes == 0;
+  { E::kMixesKernels } -> std::convertible_to<bool>;  // see Interleaved
   { E::thread() } -> std::same_as<int>;
   { E::wave() } -> std::same_as<int>;
   { E::lane() } -> std::same_as<int>;
@@ -65,6 +66,7 @@ concept HasArithmetic = requires(Real x, float scalar) {
   { E::narrow(scalar) } -> std::same_as<Bits16>;  // rounds to kType
   { E::widen(Bits16{}) } -> std::same_as<float>;
   { E::float_bits(scalar) } -> std::same_as<uint32_t>;
+  { E::from_bits(0u) } -> std::same_as<float>;
   { E::popcount(uint64_t{}) } -> std::same_as<int>;
   { E::lowest_bit(1u) } -> std::same_as<int>;
 };
@@ -82,6 +84,7 @@ concept HasFragments =
       { E::column_offset(e) } -> std::same_as<int>;
       E::each_row(r, x, visit);                              // visit(row, value) for each row in x
       { E::row_values(r, value_of) } -> std::same_as<Real>;  // the reverse
+      { E::of_row(x, 0) } -> std::same_as<float>;            // one of those rows' values
       { E::row_sum(x) } -> std::same_as<Real>;  // [wave] over the threads that share a row
       { E::row_max(x) } -> std::same_as<Real>;  // [wave]
 
@@ -147,8 +150,29 @@ concept Streams = requires(Stream stream, typename Stream::Shared shared, TileRu
   { stream.spare() } -> std::same_as<Bits16*>;
 };
 
+// Bytes<Columns, Signed> is a fragment in 8 bits. A panel is kSlice columns of it in memory, and
+// the panels of wider rows follow each other.
+template <class E, class Signed = typename E::template Bytes<kSlice, true>,
+          class Unsigned = typename E::template Bytes<kSlice, false>>
+concept MultipliesBytes = requires(Signed bytes, Unsigned weights, float (*element)(int), int r,
+                                   Bits16* panel, Bits16* staging, Idle meanwhile,
+                                   typename E::template Stream<TileRuns> stream) {
+  requires std::same_as<typename E::Real, float>;
+  { E::wave_max(1.0f) } -> std::same_as<float>;  // [wave] of numbers not below 0
+  requires !E::kAsyncGathers || requires { E::queries_in(staging); };  // a tile of keys as Queries
+  E::set_row(bytes, r, element);                       // rounds element(e), which must fit
+  { E::byte_sum(weights, r) } -> std::same_as<float>;  // of this thread's elements
+  E::store_panel(staging, panel, bytes);               // [workgroup] staging is a panel here
+  stream.refill(stream.source().next());  // the same as refill(), for a shortcut past next()
+  // [workgroup] rows x panels^T, both signed or both not, as a fragment of integers. Signed sums
+  // may have a constant added, which from_sum() takes off.
+  { E::byte_products(weights, panel, meanwhile).at(r, 0) } -> std::same_as<int&>;
+  { E::from_sum(0) } -> std::same_as<float>;
+};
+
+// An engine multiplies bytes only if that pays.
 template <class E>
 concept IsEngine = HasWorkgroup<E> && HasArithmetic<E> && HasFragments<E> && MovesRows<E> &&
-                   Multiplies<E> && Streams<E>;
+                   Multiplies<E> && Streams<E> && (!E::kMultipliesBytes || MultipliesBytes<E>);
 
 }  // namespace rdna35

@@ -43,10 +43,12 @@ struct GpuWorkgroup {
   RDNA35_INLINE static void atomic_add(uint32_t* to, uint32_t x) { atomicAdd(to, x); }
   RDNA35_INLINE static void atomic_max(uint32_t* to, uint32_t x) { atomicMax(to, x); }
 
+  RDNA35_INLINE static float of_row(float x, int /*row*/) { return x; }
   RDNA35_INLINE static float splat(float x) { return x; }
   RDNA35_INLINE static float max(float a, float b) { return fmaxf(a, b); }
   RDNA35_INLINE static float min(float a, float b) { return fminf(a, b); }
   RDNA35_INLINE static uint32_t float_bits(float x) { return __float_as_uint(x); }
+  RDNA35_INLINE static float from_bits(uint32_t bits) { return __uint_as_float(bits); }
   RDNA35_INLINE static int popcount(uint64_t bits) { return __popcll(bits); }
 
  protected:

@@ -5,13 +5,13 @@
 // clang-format off
 #define RDNA35_PLAIN_KERNELS(X)                                                    \
   X(Copies) X(TokenListing) X(RouteListing) X(MaskRouting) X(HydRouting)           \
-  X(AnchoredRouting) X(Joining) X(Grouping) X(Forecast) X(Budgets) X(ProbedRouting) \
-  X(FitInputs) X(Features) X(Solve) X(Refinement) X(Substitution) X(Residuals)     \
+  X(AnchoredRouting) X(Joining) X(Grouping) X(Forecast) X(Choices) X(ProbedRouting) \
+  X(FitInputs) X(Features) X(Solving) X(Refinement) X(Residuals)     \
   X(Sampling) X(Reporting)
 
 // These hold tiles of whole heads, so they are also compiled for each width.
 #define RDNA35_TILE_KERNELS(X)                                           \
-  X(Statistics) X(Risks) X(Attention) X(BlockDiagonal) X(AnchoredMasses) \
+  X(Statistics) X(RiskSurvey) X(Attention) X(BlockDiagonal) X(AnchoredMasses) \
   X(AnchoredTilts) X(Projection) X(Probing) X(TailSurvey)
 
 // A head is zero-padded to the next of these. A test may compile fewer.

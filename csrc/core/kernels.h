@@ -10,12 +10,16 @@
 #include "core/methods/hyd/ranking.h"
 #include "core/methods/probed/biases.h"
 #include "core/methods/probed/budgets.h"
+#include "core/methods/probed/damage.h"
 #include "core/methods/probed/landmarks.h"
 #include "core/methods/probed/outliers.h"
+#include "core/methods/probed/packing.h"
 #include "core/methods/probed/placing.h"
+#include "core/methods/probed/precision.h"
 #include "core/methods/probed/probes.h"
 #include "core/methods/probed/refinement.h"
 #include "core/methods/probed/reporting.h"
+#include "core/methods/probed/routing.h"
 #include "core/methods/probed/sampling.h"
 #include "core/methods/probed/solve.h"
 #include "core/methods/probed/substitution.h"
@@ -40,7 +44,7 @@ namespace rdna35 {
 template <class E>
 struct Copies : Fused<Copy<E>, Copy<E>, Copy<E>> {};
 template <class E>
-struct Statistics : Fused<KeyStatistics<E>, QueryStatistics<E>, Placing<E>> {};
+struct Statistics : Fused<KeyStatistics<E>, QueryStatistics<E>> {};
 template <class E>
 struct HydRouting : Fused<Ranking<E>, FirstOrder<E>> {
   static constexpr bool kWaitsForMemory = true;
@@ -54,29 +58,42 @@ struct AnchoredRouting : Fused<RiskRouting<E>, FirstOrder<E>> {
 template <class E>
 struct AnchoredTilts : Fused<Tilts<E>, Ordering<E>> {};
 template <class E>
-struct Probing : Fused<Probes<E>, FirstOrder<E>, KeySpreads<E>, Clearing<E>, Clearing<E>> {};
+struct Probing : Fused<Interleaved<KeyStatistics<E, true>, Probes<E>>, QueryStatistics<E>,
+                       Placing<E>, Clearing<E>, Clearing<E>> {};
 template <class E>
-struct TailSurvey : Fused<LinearSketches<E>, MeanSketches<E>, Outliers<E>, Outliers<E>, Biases<E>> {
+struct TailSurvey : Fused<KeyOutliers<E>, QueryOutliers<E>, FirstOrder<E>, MeanSketches<E>,
+                          Biases<E>, Damage<E>> {
+  static constexpr bool kWaitsForMemory = true;
 };
 template <class E>
-struct ProbedRouting : Fused<RiskRouting<E>, Ordering<E>> {
+struct RiskSurvey : Fused<Risks<E>, LinearSketches<E>> {};
+template <class E>
+struct Choices : Fused<Budgets<E>, Precision<E>> {};
+template <class E>
+struct ProbedRouting : Fused<BlendedRouting<E>, Ordering<E>, Packing<E>> {
   static constexpr bool kWaitsForMemory = true;
 };
 template <class E>
 struct FitInputs : Fused<Landmarks<E>, Residuals<E>> {
   static constexpr bool kWaitsForMemory = true;
 };
+template <class E>
+struct Solving : Fused<Solve<E>, Substitution<E>> {};
 
 using CopiesJob = FusedJob<CopyJob, CopyJob, CopyJob>;
-using StatisticsJob = FusedJob<KeyStatisticsJob, QueryStatisticsJob, PlacingJob>;
+using StatisticsJob = FusedJob<KeyStatisticsJob, QueryStatisticsJob>;
 using HydRoutingJob = FusedJob<RankingJob, FirstOrderJob>;
 using AnchoredMassesJob = FusedJob<MassesJob, KeySpreadsJob, ClearingJob, ClearingJob, ClearingJob>;
 using AnchoredRoutingJob = FusedJob<RiskRoutingJob, FirstOrderJob>;
 using AnchoredTiltsJob = FusedJob<TiltsJob, OrderingJob>;
-using ProbingJob = FusedJob<ProbesJob, FirstOrderJob, KeySpreadsJob, ClearingJob, ClearingJob>;
-using TailSurveyJob =
-    FusedJob<LinearSketchesJob, MeanSketchesJob, OutliersJob, OutliersJob, BiasesJob>;
-using ProbedRoutingJob = FusedJob<RiskRoutingJob, OrderingJob>;
+using ProbingJob = FusedJob<InterleavedJob<KeyStatisticsJob, ProbesJob>, QueryStatisticsJob,
+                            PlacingJob, ClearingJob, ClearingJob>;
+using TailSurveyJob = FusedJob<KeyOutliersJob, QueryOutliersJob, FirstOrderJob, MeanSketchesJob,
+                               BiasesJob, DamageJob>;
+using RiskSurveyJob = FusedJob<RisksJob, LinearSketchesJob>;
+using SolvingJob = FusedJob<SolveJob, SubstitutionJob>;
+using ChoicesJob = FusedJob<BudgetsJob, PrecisionJob>;
+using ProbedRoutingJob = FusedJob<BlendedRoutingJob, OrderingJob, PackingJob>;
 using FitInputsJob = FusedJob<LandmarksJob, ResidualsJob>;
 
 #define RDNA35_KERNEL_FOR(name) \

@@ -12,10 +12,12 @@
 #define RDNA35_INLINE __attribute__((device, always_inline)) inline
 #define RDNA35_ON_HOST_TOO __attribute__((host))
 #define RDNA35_UNROLL _Pragma("unroll")
+#define RDNA35_NO_UNROLL _Pragma("unroll 1")
 #else
 #define RDNA35_INLINE __attribute__((always_inline)) inline
 #define RDNA35_ON_HOST_TOO
 #define RDNA35_UNROLL
+#define RDNA35_NO_UNROLL
 #endif
 
 namespace rdna35 {
@@ -99,8 +101,8 @@ using OutputRows = Rows<Bits16>;
 // `head` counts the heads of all batch items.
 template <class Element, class Data>
 RDNA35_INLINE Rows<Element> head_rows(const View<Data>& view, int head) {
-  const int heads = view.heads;
-  const int64_t offset = head / heads * view.batch_stride + head % heads * view.head_stride;
+  const unsigned heads = view.heads, item = head / heads;
+  const int64_t offset = item * view.batch_stride + (head - item * heads) * view.head_stride;
   return {static_cast<Element*>(view.data) + offset, view.token_stride, static_cast<int>(view.dim)};
 }
 RDNA35_INLINE InputRows rows_of(const Input& view, int head) {

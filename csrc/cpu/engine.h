@@ -26,7 +26,8 @@ struct Engine : ProductsFor<Isa, Type> {
   static constexpr int kWidth = Width, kColumnSplit = 1;
   static constexpr int kLanes = 1, kWaves = 1, kThreads = 1, kOwnedColumns = kBands * kTileRows;
   static constexpr int kTileAlignment = 64, kStagingTiles = 0;
-  static constexpr bool kAsyncGathers = false;
+  static constexpr bool kAsyncGathers = false, kMixesKernels = true;
+  static constexpr bool kMultipliesBytes = false;
 
   // Packed tiles are used where they lie.
   template <class Source>
@@ -88,6 +89,7 @@ struct Engine : ProductsFor<Isa, Type> {
     for (int i = 0; i < kSize; ++i) values[i] = value_of(r * kSize + i);
     return values;
   }
+  static float of_row(Real x, int row) { return x[row % kSize]; }
   static Real row_sum(Real x) { return x; }
   static Real row_max(Real x) { return x; }
   static bool any(bool condition) { return condition; }
@@ -111,6 +113,7 @@ struct Engine : ProductsFor<Isa, Type> {
     return 1.0f / row_values(0, [&](int i) { return sqrtf(x[i]); });
   }
   static uint32_t float_bits(float x) { return __builtin_bit_cast(uint32_t, x); }
+  static float from_bits(uint32_t bits) { return __builtin_bit_cast(float, bits); }
   static int popcount(uint64_t bits) { return __builtin_popcountll(bits); }
   static int lowest_bit(uint32_t bits) { return __builtin_ctz(bits); }
   static Bits16 narrow(float x) { return P::template narrow<Type>(P::splat(x))[0]; }

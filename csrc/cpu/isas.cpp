@@ -5,6 +5,7 @@
 
 #include "core/host/backend.h"
 #include "core/host/checks.h"
+#include "cpu/threads.h"
 #include "rdna35/devices.h"
 
 #if defined(__x86_64__)
@@ -79,7 +80,12 @@ Status cpu_isa(std::string* name) {
 Status launch_on_cpu(const Launch& launch, const Execution& execution) {
   Isa isa;
   RDNA35_TRY(choose_isa(&isa));
-  return isa.launch(launch, execution);
+  if (!execution.interrupted) return isa.launch(launch, execution);
+  constexpr int kBudget = 10'000;  // a tenth of a second with AVX-512, and one with portable code
+  return launch.in_parts(cpu::cores(), kBudget, [&](const Launch& part) {
+    return execution.interrupted() ? failure(Status::Code::kInterrupted, "the call was interrupted")
+                                   : isa.launch(part, execution);
+  });
 }
 
 }  // namespace rdna35

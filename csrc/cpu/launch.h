@@ -15,12 +15,12 @@ struct Runner {
   static_assert(IsEngine<IsaEngine<DType::kBFloat16, kSlice>>);
 
   template <class K>
-  static Status start(const typename K::Job& job, int items, const Execution& execution) {
+  static Status start(const typename K::Job&, const Launch& launch, const Execution& execution) {
     const RunItem run_item = [](const void* job, int item) {
       typename K::Shared shared;
       K::run(*static_cast<const typename K::Job*>(job), item, shared);
     };
-    run_items(run_item, &job, items, execution);
+    run_items(run_item, launch, execution);
     return {};
   }
 

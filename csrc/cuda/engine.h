@@ -1,6 +1,7 @@
 // The Hopper engine: one warpgroup a workgroup. Four neighbouring lanes share two rows.
 #pragma once
 
+#include "cuda/byte_products.h"
 #include "cuda/tile_stream.h"
 #include "cuda/wgmma.h"
 // After the CUDA runtime's header.
@@ -20,17 +21,17 @@ struct Lanes {
 };
 
 template <DType Type, int Width>
-struct Engine : GpuWorkgroup<Lanes> {
+struct Engine : GpuWorkgroup<Lanes>, ByteProducts<Engine<Type, Width>> {
   static constexpr DType kType = Type;
   static constexpr int kWidth = Width, kRows = 2, kColumnSplit = 4;
   static constexpr int kTileAlignment = kSwizzlePeriod, kStagingTiles = 1;
   static constexpr bool kAsyncGathers = true;
+  // Two large kernels side by side cost more in the instruction cache than they save in memory.
+  static constexpr bool kMixesKernels = false;
+  static constexpr bool kMultipliesBytes = true;
 
   template <int Columns>
-  struct Fragment {
-    float elements[Columns / 2];
-    RDNA35_INLINE float& at(int r, int e) { return elements[e / 2 * 4 + 2 * r + e % 2]; }
-  };
+  using Fragment = Sums<Columns>;
   template <int Columns>
   struct Operands {
     uint32_t steps[Columns / kDepth][4];
@@ -69,6 +70,10 @@ struct Engine : GpuWorkgroup<Lanes> {
     return x;
   }
 
+  RDNA35_INLINE static float wave_max(float x) {
+    return __uint_as_float(__reduce_max_sync(kAllLanes, float_bits(x)));
+  }
+
   RDNA35_INLINE static void settle(float&) {}
   RDNA35_INLINE static float exp2(float x) { return approximate_exp2(x); }
   RDNA35_INLINE static float log2(float x) { return __log2f(x); }
@@ -78,7 +83,14 @@ struct Engine : GpuWorkgroup<Lanes> {
   RDNA35_INLINE static float widen(Bits16 bits) { return hopper::widen<Type>(bits); }
   template <class T>
   RDNA35_INLINE static T uniform_load(const T* from) {
-    return __ldg(from);
+    if constexpr (sizeof(T) == sizeof(float4)) {
+      const float4 words = __ldg(reinterpret_cast<const float4*>(from));
+      T value;
+      memcpy(&value, &words, sizeof value);
+      return value;
+    } else {
+      return __ldg(from);
+    }
   }
 
   RDNA35_INLINE static int key_index(int key, int channel, int width = Width) {
@@ -111,13 +123,18 @@ struct Engine : GpuWorkgroup<Lanes> {
     gather_keys<Width>(staging, rows, tokens);
     await_chunks();
     __syncwarp();
+    const Queries queries = queries_in(staging);
+    fence_async_proxy();
+    __syncwarp();  // before another call overwrites the rows
+    return queries;
+  }
+
+  RDNA35_INLINE static Queries queries_in(const Bits16* tile) {
     Queries queries;
     RDNA35_UNROLL
     for (int step = 0; step < Width / kDepth; ++step) {
-      load_matrices(queries.steps[step], staging + operand_index(step));
+      load_matrices(queries.steps[step], tile + operand_index(step));
     }
-    fence_async_proxy();
-    __syncwarp();  // before another call overwrites the rows
     return queries;
   }
 
@@ -237,15 +254,19 @@ struct Engine : GpuWorkgroup<Lanes> {
   template <int Channels, class Element, class Visit>
   RDNA35_INLINE static void for_chunks(Rows<Element> rows, Tokens tokens, Visit visit) {
     const int channel = lane() % 8 * kChunk;
+    const int corner = key_index(wave() * kWaveRows + lane() / 8, channel);
+    // One multiplication serves the lane's row, and null stands for no token.
+    const auto mine =
+        tokens.token < 0 ? 0 : reinterpret_cast<unsigned long long>(rows[tokens.token]);
     RDNA35_UNROLL
     for (int first = 0; first < kWaveRows; first += 4) {
-      const int row = first + lane() / 8, token = __shfl_sync(kAllLanes, tokens.token, row);
-      const int index = key_index(wave() * kWaveRows + row, channel);
-      Element* const chunk = rows[token] + channel;
+      const auto row = __shfl_sync(kAllLanes, mine, first + lane() / 8);
+      const int index = (corner ^ key_index(first % 8, 0)) + key_index(first / 8 * 8, 0);
+      Element* const chunk = reinterpret_cast<Element*>(row) + channel;
       RDNA35_UNROLL
       for (int slice = 0; slice < Channels; slice += kSlice) {
         if (slice + channel < Channels) {
-          visit(index + slice * kTileRows, chunk + slice, token >= 0 && slice + channel < rows.dim);
+          visit(index + slice * kTileRows, chunk + slice, row != 0 && slice + channel < rows.dim);
         }
       }
     }

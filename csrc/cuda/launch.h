@@ -26,9 +26,11 @@ __global__ __launch_bounds__(K::Engine::kThreads, kResident<K>) void kernel(cons
   K::run(job, blockIdx.x, *reinterpret_cast<typename K::Shared*>(shared));
 }
 
+// It takes every launch whole: a Hopper GPU drives no display, so nothing limits a launch's time.
 struct Runner {
   template <class K>
-  static Status start(const typename K::Job& job, int items, const Execution& execution) {
+  static Status start(const typename K::Job& job, const Launch& launch,
+                      const Execution& execution) {
     constexpr int kShared = sizeof(typename K::Shared), kDefaultSharedLimit = 48 << 10;
     cudaError_t error = cudaSuccess;
     if (kShared > kDefaultSharedLimit) {
@@ -36,7 +38,7 @@ struct Runner {
     }
     if (error == cudaSuccess) {
       void* arguments[] = {const_cast<typename K::Job*>(&job)};
-      error = cudaLaunchKernel(kernel<K>, items, K::Engine::kThreads, arguments, kShared,
+      error = cudaLaunchKernel(kernel<K>, launch.items, K::Engine::kThreads, arguments, kShared,
                                static_cast<cudaStream_t>(execution.stream));
     }
     if (error == cudaSuccess) return {};

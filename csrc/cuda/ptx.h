@@ -13,9 +13,11 @@ RDNA35_INLINE uint32_t shared_address(const void* pointer) {
 
 // Copies 16 bytes, or writes zeros without reading.
 RDNA35_INLINE void copy_chunk_async(Bits16* to, const Bits16* from, bool read) {
-  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-               "l"(from), "r"(read ? kAlignment : 0)
-               : "memory");
+  asm volatile(
+      "{ .reg .pred skip; setp.eq.b32 skip, %2, 0;\n"
+      "cp.async.cg.shared.global.L2::256B [%0], [%1], 16, skip; }" ::"r"(shared_address(to)),
+      "l"(from), "r"(int{read})
+      : "memory");
 }
 RDNA35_INLINE void await_chunks() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
@@ -26,6 +28,13 @@ RDNA35_INLINE void fence_async_proxy() {
 
 RDNA35_INLINE void init_barrier(uint64_t* barrier) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
+}
+
+// True in one lane. Unlike a test of the lane's number, it tells ptxas that there is only one.
+RDNA35_INLINE bool elect_lane() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
 }
 
 // Completes the barrier's phase when the bytes have landed.
@@ -81,6 +90,23 @@ RDNA35_INLINE uint32_t narrow_pair(float low, float high) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   }
   return pair;
+}
+
+// ptxas joins each pair of conversions with their packing.
+template <bool Signed>
+RDNA35_INLINE uint32_t prepend_bytes(float low, float high, uint32_t upper) {
+  uint32_t word;
+  const int first = __float2int_rn(low), second = __float2int_rn(high);
+  if constexpr (Signed) {
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %3;"
+        : "=r"(word)
+        : "r"(second), "r"(first), "r"(upper));
+  } else {
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"
+        : "=r"(word)
+        : "r"(second), "r"(first), "r"(upper));
+  }
+  return word;
 }
 
 template <DType Type>

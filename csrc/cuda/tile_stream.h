@@ -22,7 +22,7 @@ class TileStream {
       for (unsigned slot = 0; slot < kSlots; ++slot) init_barrier(&ring_.landed[slot]);
       fence_async_proxy();
     }
-    for (unsigned slot = 0; slot < kSlots - 1; ++slot) fill(slot);
+    for (unsigned slot = 0; slot < kSlots - 1; ++slot) fill(slot, source_.next());
   }
 
   // A tile that nothing uses before the first next(), or after the last.
@@ -39,27 +39,29 @@ class TileStream {
   }
 
   // Once after each next(): reuses the slot of the tile before.
-  RDNA35_INLINE void refill() { fill((taken_ + kSlots - 2) % kSlots); }
+  RDNA35_INLINE void refill() { refill(source_.next()); }
+  RDNA35_INLINE void refill(const Bits16* tile) { fill((taken_ + kSlots - 2) % kSlots, tile); }
+  RDNA35_INLINE Source& source() { return source_; }
 
   RDNA35_INLINE void restart(Source source) {
     __syncthreads();  // every warp is done with the spare tile
     source_ = source;
-    for (unsigned ahead = 0; ahead < kSlots - 1; ++ahead) fill((taken_ + ahead) % kSlots);
+    for (unsigned ahead = 0; ahead < kSlots - 1; ++ahead)
+      fill((taken_ + ahead) % kSlots, source_.next());
   }
 
  private:
   // Every thread walks the source, which lets the compiler keep it in uniform registers.
-  RDNA35_INLINE void fill(unsigned slot) {
-    const Bits16* const tile = source_.next();
-    if (tile && threadIdx.x == 0) {
+  RDNA35_INLINE void fill(unsigned slot, const Bits16* tile) {
+    if (first_wave_ && tile && elect_lane()) {
       copy_bulk_async(ring_.tiles[slot], tile, sizeof ring_.tiles[0], &ring_.landed[slot]);
     }
-    __syncwarp();
   }
 
   Shared& ring_;
   Source source_;
   unsigned taken_ = 0;
+  bool first_wave_ = __shfl_sync(~0u, threadIdx.x, 0) == 0;
 };
 
 }  // namespace rdna35::hopper

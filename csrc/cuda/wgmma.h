@@ -10,6 +10,12 @@ namespace rdna35::hopper {
 
 inline constexpr int kDepth = 16;  // of one wgmma
 
+template <int Columns, class Element = float>
+struct Sums {
+  Element elements[Columns / 2];
+  RDNA35_INLINE Element& at(int r, int e) { return elements[e / 2 * 4 + 2 * r + e % 2]; }
+};
+
 // A tile is panels of 64 rows x kPanel channels, each swizzled as wgmma expects.
 struct TileLayout {
   int panel;
@@ -32,9 +38,14 @@ struct TileLayout {
   }
 };
 
-#define RDNA35_SUMS_16(i)                                                               \
-  "+f"(sum[i]), "+f"(sum[i + 1]), "+f"(sum[i + 2]), "+f"(sum[i + 3]), "+f"(sum[i + 4]), \
-      "+f"(sum[i + 5]), "+f"(sum[i + 6]), "+f"(sum[i + 7])
+#define RDNA35_SUMS(as, i)                                                                    \
+  as(sum[i]), as(sum[i + 1]), as(sum[i + 2]), as(sum[i + 3]), as(sum[i + 4]), as(sum[i + 5]), \
+      as(sum[i + 6]), as(sum[i + 7])
+#define RDNA35_SUMS_64(as) \
+  RDNA35_SUMS(as, 0), RDNA35_SUMS(as, 8), RDNA35_SUMS(as, 16), RDNA35_SUMS(as, 24)
+#define RDNA35_FIRST_32                                                                        \
+  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24," \
+  "%25,%26,%27,%28,%29,%30,%31"
 #define RDNA35_WGMMA_AS(type, columns, sums, a, b, accumulate, transpose, ...)                     \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, " accumulate                                        \
                ", 0;\n"                                                                            \
@@ -54,30 +65,53 @@ struct TileLayout {
 template <DType Type, int Columns, bool Transposed>
 RDNA35_INLINE void wgmma(float* sum, const uint32_t (&rows)[4], uint64_t tile, bool add) {
   if constexpr (Columns == 64) {
-    RDNA35_WGMMA(64,
-                 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,"
-                 "%22,%23,%24,%25,%26,%27,%28,%29,%30,%31",
-                 "%32,%33,%34,%35", "%36", "%37", "%38", RDNA35_SUMS_16(0), RDNA35_SUMS_16(8),
-                 RDNA35_SUMS_16(16), RDNA35_SUMS_16(24))
+    RDNA35_WGMMA(64, RDNA35_FIRST_32, "%32,%33,%34,%35", "%36", "%37", "%38", RDNA35_SUMS_64("+f"))
   } else if constexpr (Columns == 32) {
     RDNA35_WGMMA(32, "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15", "%16,%17,%18,%19",
-                 "%20", "%21", "%22", RDNA35_SUMS_16(0), RDNA35_SUMS_16(8))
+                 "%20", "%21", "%22", RDNA35_SUMS("+f", 0), RDNA35_SUMS("+f", 8))
   } else {
     static_assert(Columns == 16);
     RDNA35_WGMMA(16, "%0,%1,%2,%3,%4,%5,%6,%7", "%8,%9,%10,%11", "%12", "%13", "%14",
-                 RDNA35_SUMS_16(0))
+                 RDNA35_SUMS("+f", 0))
   }
 }
 
+#define RDNA35_BYTE_WGMMA(type)                                                        \
+  asm volatile(                                                                        \
+      "{ .reg .pred p; setp.ne.b32 p, %37, 0;\n"                                       \
+      "wgmma.mma_async.sync.aligned.m64n64k32.s32." type "." type " {" RDNA35_FIRST_32 \
+      "}, {%32,%33,%34,%35}, %36, p; }"                                                \
+      : RDNA35_SUMS_64("+r")                                                           \
+      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "l"(tile), "r"(int{add}))
+
+// The same for bytes, 64 columns wide and twice as deep.
+template <bool Signed>
+RDNA35_INLINE void byte_wgmma(int* sum, const uint32_t (&rows)[4], uint64_t tile, bool add) {
+  if constexpr (Signed) {
+    RDNA35_BYTE_WGMMA("s8");
+  } else {
+    RDNA35_BYTE_WGMMA("u8");
+  }
+}
+
+#undef RDNA35_BYTE_WGMMA
 #undef RDNA35_WGMMA
 #undef RDNA35_WGMMA_AS
-#undef RDNA35_SUMS_16
+#undef RDNA35_FIRST_32
+#undef RDNA35_SUMS_64
+#undef RDNA35_SUMS
 
 // Keeps the compiler from moving arithmetic on these registers across a wgmma boundary.
 template <int Count>
 RDNA35_INLINE void pin(float (&registers)[Count]) {
   RDNA35_UNROLL
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(registers[i])::"memory");
+}
+
+template <int Count>
+RDNA35_INLINE void pin(int (&registers)[Count]) {
+  RDNA35_UNROLL
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(registers[i])::"memory");
 }
 
 // ptxas 13.0 gives away the registers of rows that a loop reuses, if only wgmma reads them and the
@@ -91,8 +125,8 @@ RDNA35_INLINE void keep_alive(const uint32_t (&rows)[4]) {
 
 RDNA35_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-template <int Count, class Meanwhile>
-RDNA35_INLINE void finish_products(float (&sum)[Count], Meanwhile meanwhile) {
+template <class Sum, int Count, class Meanwhile>
+RDNA35_INLINE void finish_products(Sum (&sum)[Count], Meanwhile meanwhile) {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   meanwhile();
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");

@@ -23,8 +23,8 @@ int current_gpu() {
 
 std::string gpu_architecture(int index) {
   const hip::Runtime* const runtime = hip::Runtime::find();
-  const bool exists = runtime && static_cast<size_t>(index) < runtime->architectures.size();
-  return exists ? runtime->architectures[index] : "";
+  const bool exists = runtime && static_cast<size_t>(index) < runtime->gpus.size();
+  return exists ? runtime->gpus[index].architecture : "";
 }
 
 }  // namespace rdna35

@@ -18,7 +18,8 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
   static constexpr DType kType = Type;
   static constexpr int kWidth = Width, kRows = 1, kColumnSplit = 2;
   static constexpr int kTileAlignment = kAlignment, kStagingTiles = 0;
-  static constexpr bool kAsyncGathers = false;
+  static constexpr bool kAsyncGathers = false, kMixesKernels = true;
+  static constexpr bool kMultipliesBytes = true;
   static constexpr int kRun = kColumnSplit * kChunk;
 
   // Past 128 channels, whole queries and a whole prefetched tile no longer fit in 256 registers.
@@ -46,13 +47,9 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
   RDNA35_INLINE static float row_max(float x) { return max(x, from_other_half(x)); }
   template <class T>
   RDNA35_INLINE static T wave_sum(T x) {
-    x += from_neighbour<1>(x);
-    x += from_neighbour<2>(x);
-    x += from_neighbour<4>(x);
-    x += from_neighbour<8>(x);
-    x += from_other_half(x);
-    return __builtin_bit_cast(T, __builtin_amdgcn_readfirstlane(__builtin_bit_cast(int, x)));
+    return across_wave(x, [](T a, T b) { return a + b; });
   }
+  RDNA35_INLINE static float wave_max(float x) { return across_wave(x, max); }
 
   RDNA35_INLINE static void settle(float& x) { rdna::settle(x); }
   RDNA35_INLINE static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
@@ -65,7 +62,9 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
   // The constant address space makes this a scalar load, which costs no vector register.
   template <class T>
   RDNA35_INLINE static T uniform_load(const T* from) {
-    return *reinterpret_cast<const __attribute__((address_space(4))) T*>(uintptr_t(from));
+    using Bits = uint32_t __attribute__((ext_vector_type(sizeof(T) / 4), aligned(alignof(T))));
+    return __builtin_bit_cast(
+        T, Bits(*reinterpret_cast<const __attribute__((address_space(4))) Bits*>(uintptr_t(from))));
   }
 
   RDNA35_INLINE static bool has_token(Tokens tokens, int) { return tokens.token >= 0; }

@@ -51,6 +51,17 @@ RDNA35_INLINE T from_lane(T value) {
   return within_half_wave<kRowShare | Lane>(value);
 }
 
+// Combines what all lanes hold.
+template <class T, class Combine>
+RDNA35_INLINE T across_wave(T x, Combine combine) {
+  x = combine(x, from_neighbour<1>(x));
+  x = combine(x, from_neighbour<2>(x));
+  x = combine(x, from_neighbour<4>(x));
+  x = combine(x, from_neighbour<8>(x));
+  x = combine(x, from_other_half(x));
+  return __builtin_bit_cast(T, __builtin_amdgcn_readfirstlane(__builtin_bit_cast(int, x)));
+}
+
 struct Lanes {
   RDNA35_INLINE static uint32_t ballot(bool bit) { return __builtin_amdgcn_ballot_w32(bit); }
   template <int Mask>
@@ -75,6 +86,18 @@ RDNA35_INLINE uint32_t narrow_pair(float low, float high) {
   constexpr uint32_t kHalfUlp = 0x8000, kUpperHalves = 0x07060302;
   return __builtin_amdgcn_perm(__builtin_bit_cast(uint32_t, high) + kHalfUlp,
                                __builtin_bit_cast(uint32_t, low) + kHalfUlp, kUpperHalves);
+}
+
+// Adding this leaves an integer of up to 22 bits in a float's lowest ones, rounded to nearest.
+inline constexpr float kRounder = 0x1.8p23f;
+
+RDNA35_INLINE uint32_t narrow_bytes(float a, float b, float c, float d) {
+  constexpr uint32_t kLowestBytes = 0x04000400, kLowerHalves = 0x05040100;
+  const auto pair = [](float low, float high) {
+    return __builtin_amdgcn_perm(__builtin_bit_cast(uint32_t, high + kRounder),
+                                 __builtin_bit_cast(uint32_t, low + kRounder), kLowestBytes);
+  };
+  return __builtin_amdgcn_perm(pair(c, d), pair(a, b), kLowerHalves);
 }
 
 }  // namespace rdna35::rdna

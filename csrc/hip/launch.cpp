@@ -51,7 +51,7 @@ class DeviceKernels {
   hip::Error load(const hip::Runtime& runtime, int device) {
     if (module_) return {};
     const rdna::TargetCode& code = *std::ranges::find(
-        rdna::embedded_code(), runtime.architectures[device], &rdna::TargetCode::target);
+        rdna::embedded_code(), runtime.gpus[device].architecture, &rdna::TargetCode::target);
     // A copy, because HIP 6 reopens the file that holds an image, and cuts its path at a space.
     const std::span<const char> embedded = kIsBf16 ? code.bf16 : code.fp16;
     image_.assign(embedded.begin(), embedded.end());
@@ -79,17 +79,23 @@ template <DType Type>
 Status launch_on_gpu(const Launch& launch, const Execution& execution) {
   const hip::Runtime& runtime = *hip::Runtime::find();
   // Never unloaded: a captured graph may hold a kernel until the process ends.
-  static auto* const kernels = new DeviceKernels<Type>[runtime.architectures.size()];
+  static auto* const kernels = new DeviceKernels<Type>[runtime.gpus.size()];
   const int device = current_gpu();
   hip::Function function;
   if (const hip::Error error = kernels[device].find(runtime, device, launch, &function)) {
     return failed(runtime, "HIP could not load the kernels: ", error);
   }
-  void* arguments[] = {const_cast<void*>(launch.job)};
-  const hip::Error error =
-      runtime.hipModuleLaunchKernel(function, launch.items, 1, 1, rdna::kWorkgroupThreads, 1, 1, 0,
-                                    static_cast<hip::Stream>(execution.stream), arguments, nullptr);
-  return error ? failed(runtime, "HIP launch: ", error) : Status{};
+  // Drivers reset a GPU whose launch takes seconds. In the model, this budget is about a third of a
+  // second on gfx1150, the slowest for its size.
+  constexpr int kResident = 4, kBudget = 40'000;
+  const int workers = kResident * std::max(runtime.gpus[device].processors, 1);
+  return launch.in_parts(workers, kBudget, [&](Launch part) {
+    void* arguments[] = {const_cast<void*>(part.job), &part.first_item};
+    const hip::Error error = runtime.hipModuleLaunchKernel(
+        function, part.items, 1, 1, rdna::kWorkgroupThreads, 1, 1, 0,
+        static_cast<hip::Stream>(execution.stream), arguments, nullptr);
+    return error ? failed(runtime, "HIP launch: ", error) : Status{};
+  });
 }
 template Status launch_on_gpu<DType::kBFloat16>(const Launch&, const Execution&);
 template Status launch_on_gpu<DType::kFloat16>(const Launch&, const Execution&);

@@ -20,15 +20,16 @@ std::optional<Runtime> functions_in(std::string_view library) {
   return runtime;
 }
 
-std::vector<std::string> architectures_of(const Runtime& runtime) {
+std::vector<Gpu> gpus_of(const Runtime& runtime) {
   int count;
-  std::vector<std::string> names(runtime.hipGetDeviceCount(&count) ? 0 : count);
-  for (size_t i = 0; i < names.size(); ++i) {
+  std::vector<Gpu> gpus(runtime.hipGetDeviceCount(&count) ? 0 : count);
+  for (size_t i = 0; i < gpus.size(); ++i) {
     DeviceProperties properties;
     if (runtime.hipGetDevicePropertiesR0600(&properties, i)) continue;
-    names[i].assign(properties.architecture, std::strcspn(properties.architecture, ":"));
+    gpus[i] = {{properties.architecture, std::strcspn(properties.architecture, ":")},
+               properties.processors};
   }
-  return names;
+  return gpus;
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ const Runtime* Runtime::find() {
   for (const char* library : {"c10_hip", "amdhip64"}) {
     if (found) break;
     if (std::optional<Runtime> runtime = functions_in(library)) {
-      runtime->architectures = architectures_of(*runtime);
+      runtime->gpus = gpus_of(*runtime);
       found = new Runtime(*runtime);
     }
   }

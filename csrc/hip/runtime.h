@@ -9,6 +9,11 @@
 
 namespace rdna35::hip {
 
+struct Gpu {
+  std::string architecture;
+  int processors;
+};
+
 struct Runtime {
   // Null until the process loads one.
   static const Runtime* find();
@@ -18,7 +23,7 @@ struct Runtime {
 #undef RDNA35_POINTER
 
   // By device index. Every call checks its device, and HIP is slow to describe one.
-  std::vector<std::string> architectures;
+  std::vector<Gpu> gpus;
 };
 
 }  // namespace rdna35::hip

@@ -15,7 +15,9 @@ using Stream = ihipStream_t*;
 
 // HIP gives the function that fills this a new name whenever the layout changes.
 struct alignas(8) DeviceProperties {
-  char before[1160];
+  char before[388];
+  int processors;  // on RDNA, workgroup processors
+  char between[768];
   char architecture[256];  // such as "gfx1151" or "gfx942:sramecc+:xnack-"
   char after[56];
 };

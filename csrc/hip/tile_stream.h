@@ -39,8 +39,11 @@ class TileStream {
     return ring_.tiles[slot_];
   }
 
-  RDNA35_INLINE void refill() {
-    tile_ = source_.next();
+  RDNA35_INLINE Source& source() { return source_; }
+
+  RDNA35_INLINE void refill() { refill(source_.next()); }
+  RDNA35_INLINE void refill(const Bits16* tile) {
+    tile_ = tile;
     if (tile_) load(0);
     __builtin_amdgcn_sched_barrier(0);
   }

@@ -144,14 +144,14 @@ class _Call:
         risk.diagonal(dim1=2, dim2=3)[..., : self.aligned] *= 4
         return risk
 
-    def attend(self, kept: Tensor, tail: Tensor, correction: Tensor) -> Tensor:
-        """One softmax over the kept keys and one term for each other block."""
+    def attend(self, exact: Tensor, tail: Tensor, correction: Tensor) -> Tensor:
+        """One softmax over the keys, as far as their pair is exact, and a term for each block."""
         values = torch.cat([self.v.flatten(2, 3), self.v_mean], 2)
         results = []
         for block in range(self.q.shape[2]):
-            route = kept[:, :, block, None]
-            logits = self.logits(self.q[:, :, block]).masked_fill(~route[..., None], -math.inf)
-            unkept = tail[:, :, block].masked_fill(route, -math.inf)
+            share = exact[:, :, block, None].double()
+            logits = _weighted(self.logits(self.q[:, :, block]), share[..., None])
+            unkept = _weighted(tail[:, :, block], 1 - share)
             weights = torch.cat([logits.flatten(3), unkept], -1).softmax(-1).nan_to_num()
             tail_share = weights[..., weights.shape[-1] - unkept.shape[-1] :].sum(-1, True)
             results.append(weights @ values + tail_share * correction[:, :, block])
@@ -237,7 +237,10 @@ def attention(
     exact_share: Tensor,
     **options: Any,
 ) -> Tensor:
-    """The operator's result for a long [B, H, T, D] call, once each head's share is chosen."""
+    """The operator's result for a long [B, H, T, D] call, once each head's share is chosen.
+
+    It leaves out the rounding to 8 bits.
+    """
     call = _Call((q, k, v), key_mask, "anchored", **options)
     rows, columns = call.rows, call.columns
     probe = torch.arange(PROBES, device=q.device)
@@ -261,25 +264,29 @@ def attention(
     worst = torch.stack([call.risk(masses, turn) for turn in range(4)]).amax(0)
     risk = worst.where(share > 0.2, call.risk(tail))
 
-    # Each head keeps its riskiest pairs. Risks tie within a bin, and a fixed draw decides those.
+    # Each head keeps its riskiest pairs. Those just above the cut are only partly exact.
     outlying = _outliers(call.key_spread**2)
     forced = _outliers(call.query_spread[..., :rows])[..., None] | outlying
     risk = risk.masked_fill(forced, math.inf).flatten(2)
-    draw = _scrambled(torch.arange(rows * columns, device=q.device)).double() / 2**32
-    rank = ((risk / call.scale).square().float().view(torch.int32) >> 20) - draw
+    rank = ((risk / call.scale).square().float().view(torch.int32) >> 15).double()
     rank = rank.masked_fill(~call.usable[..., :rows, :columns].flatten(2), math.inf)
-    left_out = ((1 - exact_share) * call.usable.sum((2, 3))).round()[..., None]
-    kept = call.usable.clone()
-    kept[..., :rows, :columns] &= (_places(-rank) >= left_out).view(*rank.shape[:2], rows, columns)
+    left_out = ((1 - exact_share) * call.usable.sum((2, 3))).round().long()[..., None]
+    cut = F.pad(rank.sort().values, (1, 0), value=-math.inf).gather(2, left_out)
+    blend = call.usable.double()
+    blend[..., :rows, :columns] *= ((rank - cut) / 128).clamp(0, 1).unflatten(2, (rows, columns))
 
     linear = _slices(call.q @ call.first_order, call.value_spread[:, :, None])
     usual = (call.key_spread * ~outlying).sum(-1, True) / call.key_spread.sum(-1, True)
     trust = (2 * usual.nan_to_num(1)).clamp_max(1).square()[..., None]
-    out = call.attend(kept, tail, trust * torch.cat([_damped(*part) for part in linear], -1))
-    approximate = (kept != call.usable).any(-1)[..., None, None]
+    out = call.attend(blend, tail, trust * torch.cat([_damped(*part) for part in linear], -1))
+    approximate = ((blend == 0) & call.usable).any(-1)[..., None, None]
     out = out + approximate * _ridge(out, call.q, at, is_probe, exact - out[at])
     out[at] = exact
     return call.in_order(out)
+
+
+def _weighted(logits: Tensor, share: Tensor) -> Tensor:
+    return (logits + share.log()).masked_fill(share == 0, -math.inf)
 
 
 def _scrambled(index: Tensor) -> Tensor:
@@ -305,7 +312,8 @@ def _ridge(out: Tensor, q: Tensor, at: Any, is_probe: Tensor, residuals: Tensor)
     features = _limited(features * is_landmark.mT[:, :, None], BLOCK)
     seen = features[at] * is_probe
     jitter = 0.02 * torch.eye(BLOCK, device=q.device)
-    solver = torch.linalg.solve(seen.mT @ seen + 0.25 * seen[:, :, :BLOCK] + jitter, seen.mT)
+    gram = seen.mT @ seen + 0.25 * seen[:, :, :BLOCK] + jitter
+    solver = torch.linalg.solve((gram + gram.mT) / 2, seen.mT)
     predictions = []
     for residual in torch.split(residuals, BLOCK, -1):
         limit = 3 * _mean(residual.norm(dim=-1, keepdim=True), is_probe)

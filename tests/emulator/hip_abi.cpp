@@ -11,6 +11,8 @@ namespace rdna35::hip {
 static_assert(sizeof(Error) == sizeof(hipError_t) && hipSuccess == 0);
 static_assert(sizeof(DeviceProperties) == sizeof(hipDeviceProp_tR0600));
 static_assert(alignof(DeviceProperties) == alignof(hipDeviceProp_tR0600));
+static_assert(offsetof(DeviceProperties, processors) ==
+              offsetof(hipDeviceProp_tR0600, multiProcessorCount));
 static_assert(offsetof(DeviceProperties, architecture) ==
               offsetof(hipDeviceProp_tR0600, gcnArchName));
 

@@ -7,7 +7,8 @@ import pytest
 import emulator
 import engines
 import rdna_model
-from cases import structured
+from cases import assert_close, structured
+from rdna35_native import reference
 
 # What `make test` compiles at least.
 TARGETS = {f"gfx{n}" for n in (1100, 1150, 1151, 1201)}
@@ -18,7 +19,7 @@ CEILINGS = {
     "Grouping": (157, 156, 15, 97),
     "Statistics": (590, 395, 219, 3980),
     "AnchoredMasses": (154, 94, 34, 730),
-    "Risks": (103, 68, 23, 342),
+    "RiskSurvey": (103, 68, 23, 342),
     "HydRouting": (53, 54, 7, 410),
     "AnchoredRouting": (35, 35, 1, 297),
     "AnchoredTilts": (288, 162, 69, 1400),
@@ -29,19 +30,17 @@ CEILINGS = {
 
 # The same for attention(), on 56x56 tokens.
 PROBED_CEILINGS = {
-    "Statistics": (840, 570, 299, 5290),
-    "Probing": (2060, 1150, 470, 8230),
-    "TailSurvey": (69, 50, 20, 550),
-    "Risks": (186, 120, 34, 460),
+    "Probing": (3100, 1910, 855, 13800),
+    "TailSurvey": (78, 78, 12, 1250),
+    "RiskSurvey": (222, 140, 43, 665),
     "Forecast": (201, 211, 38, 385),
-    "Budgets": (3, 3, 1, 19),
-    "ProbedRouting": (9, 9, 0, 13),
-    "Attention": (3500, 1910, 830, 13440),
-    "FitInputs": (70, 68, 4, 970),
+    "Choices": (3, 3, 1, 21),
+    "ProbedRouting": (12, 12, 0, 19),
+    "Attention": (3720, 1580, 541, 9400),
+    "FitInputs": (80, 74, 4, 1240),
     "Features": (46, 26, 10, 312),
-    "Solve": (93, 72, 56, 228),
-    "Refinement": (910, 495, 176, 4230),
-    "Substitution": (34, 34, 0, 750),
+    "Solving": (139, 109, 50, 1250),
+    "Refinement": (890, 485, 176, 4090),
 }
 
 
@@ -79,6 +78,16 @@ def test_an_exact_tile(target):
     assert counts["loads"] == counts["wide_loads"] == 16
     assert counts["lds_cycles"] == 4 * counts["lds"] == (320 if gfx12 else 576)  # no conflicts
     assert counts["vector"] <= (176 if gfx12 else 226)
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx1201"])
+def test_a_tile_in_8_bits(target):
+    counts = rdna_model.rounded_tile(target, 128)
+    gfx12 = target == "gfx1201"
+    assert counts["wmma"] == counts["covered_wmma"] == 64
+    assert counts["wide_loads"] == 8
+    assert counts["lds_cycles"] == (160 if gfx12 else 288)
+    assert counts["vector"] <= (253 if gfx12 else 291)
 
 
 @pytest.mark.parametrize("target", rdna_model.GPUS)
@@ -123,6 +132,16 @@ def test_launches_in_a_call():
         engine.pisa(*(x.mT.contiguous().mT for x in (q, k, v)))
         assert len(engine.launches) == 1 + 3 + 4
         assert {launch.stream for launch in engine.launches} == {0x5712}
+
+
+def test_a_long_launch_is_cut_into_parts():
+    qkv = structured(2600 * 64, 64, heads=2, key_heads=1)
+    with engines.selected("gfx1150") as engine:
+        out = engine.block_diagonal(*qkv)
+        parts = [launch.grid[0] for launch in engine.launches]
+    assert len(parts) > 1
+    assert sum(parts) == 2 * 2600
+    assert_close(out, reference.block_diagonal(*qkv))
 
 
 def test_an_unsupported_target_is_named_before_anything_is_launched():

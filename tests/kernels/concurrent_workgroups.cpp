@@ -12,9 +12,10 @@
 
 // In place of the engine's pool, whose shared counter orders most pairs of workgroups and so would
 // hide a race between them. Here every workgroup of a launch has a thread, as on a GPU.
-void rdna35::cpu::run_items(RunItem run_item, const void* job, int items, const Execution&) {
+void rdna35::cpu::run_items(RunItem run_item, const Launch& launch, const Execution&) {
   std::vector<std::jthread> workgroups;
-  for (int item = 0; item < items; ++item) workgroups.emplace_back(run_item, job, item);
+  for (int item = 0; item < launch.items; ++item)
+    workgroups.emplace_back(run_item, launch.job, item);
 }
 
 rdna35::Status rdna35::launch_on_cpu(const Launch& launch, const Execution& execution) {

@@ -163,6 +163,17 @@ void workspace_is_no_larger_than_the_inputs() {
   }
 }
 
+void interruption() {
+  static int answers_left;
+  Call call;
+  const Execution execution{.interrupted = [] { return answers_left-- == 0; }};
+  const auto run = [&] { return pisa(call.inputs, {}, call.out, call.workspace({}), execution); };
+  answers_left = 1;
+  EXPECT(call.refused(run(), Status::Code::kInterrupted, "interrupted"));
+  answers_left = 100;
+  EXPECT(run().ok() && std::ranges::count(call.result, kUntouched) == 0);
+}
+
 void attention_needs_a_quarter_of_its_inputs_or_256_megabytes() {
   alignas(kAlignment) static const uint16_t never_read = 0;
   const int64_t shapes[][3] = {{1, 56, 37754}, {2, 16, 9216}, {1, 12, 32760}, {3, 40, 75600}};
@@ -189,6 +200,7 @@ int main(int count, char** arguments) {
       {"masks_and_routes", masks_and_routes},
       {"strides", negative_and_unaligned_strides},
       {"head_groups", attention_needs_a_quarter_of_its_inputs_or_256_megabytes},
+      {"interruption", interruption},
       {"refusals", refusals},
       {"workspace", workspace_is_no_larger_than_the_inputs}};
   EXPECT(count == 2);

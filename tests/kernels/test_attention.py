@@ -12,6 +12,7 @@ from cases import (
     BF16,
     FP16,
     HEADS,
+    ROUNDING_SHARE,
     assert_attention_matches,
     assert_close,
     dense,
@@ -22,8 +23,8 @@ from cases import (
 from rdna35_native.ops import DEFAULT_TOLERANCE
 
 SHORTEST = 48 * 64  # that goes sparse
-# A result is rounded to bf16 twice, each time by 0.17%, and guidance weighs two by 7 and -6.
-GUIDED_ROUNDING = 0.0017 * math.sqrt(2) * math.hypot(7, 6)
+TWO_ROUNDINGS = 0.0017 * math.sqrt(2)  # of a result to bf16
+GUIDANCE = math.hypot(7, 6)  # on noise: it weighs two results by 7 and -6
 
 
 @functools.cache
@@ -34,6 +35,13 @@ def guided_pair(case):
         *qkv, grid = case()
         near = [(x + 0.01 * torch.randn(x.shape)).bfloat16() for x in qkv]
         return grid, [(x, dense(*x)) for x in (qkv, near)]
+
+
+@functools.cache
+def in_16_bits(case):
+    """The CPU engine's result, which nothing rounds to 8 bits."""
+    grid, ((qkv, _), _) = guided_pair(case)
+    return rdna35_native.attention(*qkv, grid=grid)
 
 
 def here(tensors):
@@ -51,7 +59,10 @@ def test_hard_heads(engine, case):
 
     guided = out.double().lerp(engine.attention(*here(near), grid=grid).cpu().double(), 7)
     amplified = head_errors(guided, want.lerp(near_want, 7)).mean()
-    assert amplified <= math.hypot(1.5 * true.mean(), GUIDED_ROUNDING)
+    rounding = head_errors(out, in_16_bits(case)).mean()
+    assert rounding <= ROUNDING_SHARE * DEFAULT_TOLERANCE
+    unrounded = head_errors(in_16_bits(case), want).mean()
+    assert amplified <= math.hypot(1.5 * unrounded, GUIDANCE * max(rounding, TWO_ROUNDINGS))
 
 
 @pytest.mark.parametrize("case", [hard_heads.sink, hard_heads.massive_tokens])

@@ -15,6 +15,7 @@ import engines
         "block_mask",
         "masks_and_routes",
         "strides",
+        "interruption",
         "refusals",
         "workspace",
         "head_groups",

@@ -1,6 +1,8 @@
 """The installed operators as citizens of PyTorch."""
 
 import inspect
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -111,6 +113,15 @@ def test_several_threads(device):
         results = list(pool.map(lambda inputs: model(*inputs), calls * 3))
     for inputs, got in zip(calls * 3, results, strict=True):
         assert torch.equal(got, model(*inputs))
+
+
+def test_a_signal_ends_a_long_call_on_the_cpu():
+    """Left alone, this call would take many minutes."""
+    x = torch.zeros(1, 1, rdna35.MAX_TOKENS, 8, dtype=BF16)
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        torch.ops.rdna35.attention(x, x, x, tolerance=0)
+    assert not torch.ops.rdna35.attention(*[x[:, :, :100]] * 3).any()
 
 
 def test_routes_say_which_tokens_are_in_each_block(device):

@@ -13,7 +13,7 @@ namespace rdna35 {
   case Kernel::k##name:    \
     return start<name<E>>(launch, execution);
 
-// Runner::start<Kernel>(job, items, execution) runs Kernel::run for each item.
+// Runner::start<Kernel>(job, launch, execution) runs Kernel::run for each of the launch's items.
 template <template <DType, int> class Engine, class Runner, DType Type>
 class Dispatch {
  public:
@@ -30,7 +30,7 @@ class Dispatch {
   template <class K>
   static Status start(const Launch& launch, const Execution& execution) {
     const auto* job = static_cast<const typename K::Job*>(launch.job);
-    return Runner::template start<K>(*job, launch.items, execution);
+    return Runner::template start<K>(*job, launch, execution);
   }
 
   template <size_t Index>

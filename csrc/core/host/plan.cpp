@@ -29,6 +29,12 @@ CopyJob Plan::make_readable(Input& view) {
           {data, batch, view.heads, view.tokens, view.dim, view.batch_stride, head_size, view.dim}};
 }
 
+// An item goes through its head's keys once at most, and has some work of its own.
+int64_t Plan::item_cost() const {
+  constexpr int kOwnWork = 32;
+  return (ceil_div(inputs_.k.tokens, kBlock) + kOwnWork) * std::max(width_, kSlice) / (2 * kSlice);
+}
+
 Status Plan::check() const {
   constexpr int kMaxItems = (1 << 25) - 1;  // HIP counts the threads of a launch in 32 bits
   for (const Launch& launch : launches_) {

@@ -23,7 +23,7 @@ class Plan : public Arena {
   void add(const Job& job) {
     if (job.items() == 0) return;
     const void* const kept = jobs_.emplace_back(std::make_shared<Job>(job)).get();
-    launches_.push_back({kernel_for(job), inputs_.dtype, width_, job.items(), kept, sizeof job});
+    launches_.push_back({kernel_for(job), inputs_.dtype, width_, job.items(), kept, item_cost()});
   }
 
   Status check() const;
@@ -31,6 +31,7 @@ class Plan : public Arena {
 
  private:
   CopyJob make_readable(Input& view);
+  int64_t item_cost() const;
 
   Inputs inputs_;
   int width_;

@@ -25,6 +25,11 @@ int total_length(const BlockLayout::Span* spans, int count) {
   return total;
 }
 
+BlockLayout::Slab slab_of(int depth, const BlockLayout& layout) {
+  const int side = depth == 1 ? layout.tiling.side : layout.tiling.side / 2;
+  return {depth, side, depth * side * layout.width, depth * side, depth * (layout.height % side)};
+}
+
 }  // namespace
 
 BlockLayout make_block_layout(const Sequence& sequence, Tiling tiling) {
@@ -38,11 +43,17 @@ BlockLayout make_block_layout(const Sequence& sequence, Tiling tiling) {
     layout.height = grid.end()[-2];
     layout.grid.begin = sequence.grid_start.value_or(0);
     layout.grid.length = layout.frames * layout.height * layout.width;
+    constexpr int kFrames = BlockLayout::Slab::kFrames;
+    layout.slab_tokens = kFrames * layout.height * layout.width;
+    layout.slab = slab_of(kFrames, layout);
+    layout.last_slab = slab_of(layout.frames % kFrames, layout);
     taken.push_back({layout.grid.begin, layout.grid.begin + layout.grid.length});
   }
   layout.exact_count = merge(sequence.exact_ranges, tokens, layout.exact);
   layout.taken_count = merge(taken, tokens, layout.taken);
   layout.loose_tokens = tokens - total_length(layout.taken, layout.taken_count);
+  layout.grid_has_gaps = tokens - layout.loose_tokens <
+                         layout.grid.length + total_length(layout.exact, layout.exact_count);
   layout.grid_blocks = ceil_div(layout.grid.length, kBlock);
   layout.sparse_blocks = layout.grid_blocks + ceil_div(layout.loose_tokens, kBlock);
   layout.blocks =

@@ -7,7 +7,7 @@
 // The first two are the sparse blocks: they alone are routed and approximated.
 #pragma once
 
-#include "core/portable.h"
+#include "core/divisor.h"
 
 namespace rdna35 {
 
@@ -40,11 +40,21 @@ struct BlockLayout {
     int begin, length;
   };
 
+  // So many frames of Tiling::boxes. Only the last slab can be shallower, and its last band lower.
+  struct Slab {
+    static constexpr int kFrames = 4;
+    int depth, side;
+    Divisor band, column, last_column;  // their tokens
+  };
+
   int grid_blocks, sparse_blocks, blocks;
   Span grid;
   int frames, height, width;
   Tiling tiling;
+  Divisor slab_tokens;
+  Slab slab, last_slab;
   int loose_tokens;
+  bool grid_has_gaps;
   int exact_count, taken_count;
   Span exact[kMaxExactRanges];      // sorted and disjoint
   Span taken[kMaxExactRanges + 1];  // the same for the union of `exact` and `grid`
@@ -55,9 +65,13 @@ struct BlockLayout {
     return exact_token((block - sparse_blocks) * kBlock + row);
   }
 
- private:
-  static constexpr unsigned kSlabFrames = 4;
+  // Never of an exact block, or in a grid with gaps.
+  RDNA35_INLINE bool is_surely_full(int block) const {
+    if (block < grid_blocks) return !grid_has_gaps && (block + 1) * kBlock <= grid.length;
+    return (block - grid_blocks + 1) * kBlock <= loose_tokens;
+  }
 
+ private:
   RDNA35_INLINE unsigned in_squares(unsigned position) const {
     const unsigned side = tiling.side, in_frame = position % unsigned(height * width);
     const unsigned band = in_frame / (side * width), in_band = in_frame % (side * width);
@@ -67,20 +81,21 @@ struct BlockLayout {
     return position - in_band + in_tile / columns * width + tile * side + in_tile % columns;
   }
 
-  // A GPU takes some twenty instructions to divide, so this does it as seldom as it can.
   RDNA35_INLINE unsigned in_boxes(unsigned position) const {
-    const unsigned frame_size = height * width;
-    const unsigned first_frame =
-        frames > int{kSlabFrames} ? position / (kSlabFrames * frame_size) * kSlabFrames : 0;
-    const unsigned depth = smaller(kSlabFrames, frames - first_frame);
-    const unsigned side = depth == 1 ? tiling.side : tiling.side / 2;
-    const unsigned in_slab = position - first_frame * frame_size, band_size = depth * side * width;
-    const unsigned band = in_slab / band_size, in_band = in_slab - band * band_size;
-    const unsigned column_size = depth * smaller(side, height - band * side);
-    const unsigned step = in_band / column_size, in_column = in_band - step * column_size;
+    const auto [index, in_slab] = slab_tokens.divide(position);
+    const unsigned token = (index + 1) * Slab::kFrames <= unsigned(frames) ? in(slab, in_slab)
+                                                                           : in(last_slab, in_slab);
+    return position - in_slab + token;
+  }
+
+  RDNA35_INLINE unsigned in(const Slab& slab, unsigned position) const {
+    const auto [band, in_band] = slab.band.divide(position);
+    const Divisor column = slab.column, last_column = slab.last_column;
+    const auto [step, in_column] =
+        ((band + 1) * slab.side <= unsigned(height) ? column : last_column).divide(in_band);
     const unsigned row =
-        in_column * (depth == 3 ? 86 : 256 >> depth / 2) >> 8;  // in_column / depth
-    return (first_frame + in_column - row * depth) * frame_size + (band * side + row) * width +
+        in_column * (slab.depth == 3 ? 86 : 256 >> slab.depth / 2) >> 8;  // in_column / depth
+    return ((in_column - row * slab.depth) * height + band * slab.side + row) * width +
            (band % 2 ? width - 1 - step : step);
   }
 
@@ -88,6 +103,7 @@ struct BlockLayout {
     const unsigned inside = smaller(position, grid.length - 1);
     const int token = grid.begin + (tiling.spans_frames ? in_boxes(inside) : in_squares(inside));
     bool present = position < grid.length;
+    RDNA35_NO_UNROLL
     for (int i = 0; i < exact_count; ++i) {
       present &= unsigned(token - exact[i].begin) >= unsigned(exact[i].length);
     }
@@ -96,12 +112,14 @@ struct BlockLayout {
 
   RDNA35_INLINE int loose_token(int position) const {
     int token = position;
+    RDNA35_NO_UNROLL
     for (int i = 0; i < taken_count; ++i) token += token >= taken[i].begin ? taken[i].length : 0;
     return position < loose_tokens ? token : kNoToken;
   }
 
   RDNA35_INLINE int exact_token(int position) const {
     int token = kNoToken;
+    RDNA35_NO_UNROLL
     for (int i = 0; i < exact_count; ++i) {
       if (unsigned(position) < unsigned(exact[i].length)) token = exact[i].begin + position;
       position -= exact[i].length;

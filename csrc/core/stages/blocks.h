@@ -14,6 +14,7 @@ struct Heads {
 
   // Batch items share their key heads if they all have the same keys, values and mask.
   RDNA35_INLINE int key_head_of(int query_head) const {
+    if (keys == queries) return query_head;
     const int key_head = query_head / group;
     return key_head < keys ? key_head : key_head % keys;
   }
@@ -44,6 +45,13 @@ struct Blocks {
   RDNA35_INLINE int token(int head, int block, int row) const {
     if (!regrouped || block >= layout.sparse_blocks) return laid_out(head, block, row);
     return regrouped[(int64_t{head} * layout.sparse_blocks + block) * kBlock + row];
+  }
+
+  // [wave] A bit for each row that has a token.
+  template <class E>
+  RDNA35_INLINE uint64_t present(int head, int block) const {
+    if (!mask.data && !regrouped && layout.is_surely_full(block)) return ~uint64_t{0};
+    return E::mask_of([&](int row) { return token(head, block, row) != kNoToken; });
   }
 };
 

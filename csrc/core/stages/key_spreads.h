@@ -15,6 +15,12 @@ struct KeySpreadsJob {
   Table<float> spreads;  // [key head][sparse block]
 
   int64_t items() const { return ceil_div(int64_t{heads} * spreads.rows, kRun); }
+
+  template <class E>
+  RDNA35_INLINE void find(int head, int block) const {
+    const float keys = larger(E::popcount(*present(head, block)), 1);
+    *spreads(head, block) = covariances.square(head, block, E::kWaves) / (keys * keys);
+  }
 };
 
 template <class E>
@@ -26,9 +32,7 @@ struct KeySpreads {
   RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
     const int blocks = job.spreads.rows, end = smaller((item + 1) * Job::kRun, job.heads * blocks);
     for (int i = item * Job::kRun + E::thread(); i < end; i += E::kThreads) {
-      const int head = i / blocks, block = i % blocks;
-      const float keys = larger(E::popcount(*job.present(head, block)), 1);
-      *job.spreads(head, block) = job.covariances.square(head, block, E::kWaves) / (keys * keys);
+      job.find<E>(i / blocks, i % blocks);
     }
   }
 };

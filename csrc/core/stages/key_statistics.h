@@ -2,6 +2,7 @@
 // their means and covariances. An item takes one slice of the channels, in a chunk of key blocks.
 #pragma once
 
+#include "core/stages/key_rounding.h"
 #include "core/stages/packed_keys.h"
 #include "core/stages/summary.h"
 #include "core/tile/channel_means.h"
@@ -10,6 +11,7 @@ namespace rdna35 {
 
 // With no summary it only packs. A method reserves the other results if it reads them.
 struct KeyStatisticsJob {
+  KeyStatisticsJob() = default;
   KeyStatisticsJob(const Call& call, const PackedKeys& packed, const Summary& summary = {},
                    const Covariances& covariances = {})
       : keys(call.keys),
@@ -23,10 +25,10 @@ struct KeyStatisticsJob {
         covariances(covariances) {}
   int64_t items() const { return int64_t{heads} * chunks.count * slices; }
 
-  Blocks keys;
+  Blocks keys = {};
   Input values;
-  int heads, slices;
-  float log2_scale;
+  int heads = 0, slices = 0;
+  float log2_scale = 0;
   Chunks chunks;
   PackedKeys packed;
   Summary summary;
@@ -34,22 +36,29 @@ struct KeyStatisticsJob {
   KeyMeans means;
   Table<float> value_means;  // [key head][sparse block][width]
   Table<float> log_lengths;  // [key head][0][block], log(n_j) / scale
+  RoundedKeys rounded;
   bool measures_values = false;
 };
 
-template <class E>
+// Only if it MayRound does it look at job.rounded.
+template <class E, bool MayRound = false>
 struct KeyStatistics {
+  static constexpr bool kRounding = MayRound && kRounds<E>;
+  // Rounding takes whole keys. Unless gathers run ahead, those may as well bypass shared memory.
+  static constexpr bool kStagesWholeKeys = kRounding && E::kAsyncGathers;
+
   using Engine = E;
   using Job = KeyStatisticsJob;
   using Real = typename E::Real;
   using Square = Fragment<E, kSlice>;  // rows are channels here
   struct Stage {
-    alignas(E::kTileAlignment) Bits16 keys[kSliceSize];
+    alignas(E::kTileAlignment) Bits16 keys[(kStagesWholeKeys ? kSlices<E> : 1) * kSliceSize];
     Bits16 values[kSlices<E> * kSliceSize];
     uint64_t present;
   };
   struct Shared {
     Stage stages[1 + E::kAsyncGathers];
+    typename KeyRounding<E>::Shared rounding;
   };
 
   // Heads vary before blocks do. In [B, T, H, D] memory, items that run together then read whole
@@ -60,6 +69,12 @@ struct KeyStatistics {
     Sums total{};
     const int first = chunk * job.chunks.blocks;
     const int end = smaller(first + job.chunks.blocks, job.keys.layout.blocks);
+    KeyRounding<E> rounding(job.rounded, slice.head, shared.rounding);
+    if constexpr (kRounding) {
+      Stage& stage = shared.stages[~first & E::kAsyncGathers];
+      if (job.rounded)
+        rounding.find_centre(job.keys, stage.values, stage.present, chunk + slice.index == 0);
+    }
     // Where gathers run in the background, they run one block ahead.
     for (int next = first; next < end + E::kAsyncGathers; ++next) {
       const int block = next - E::kAsyncGathers;
@@ -68,7 +83,7 @@ struct KeyStatistics {
       if (block >= first) {
         const Stage& stage = shared.stages[block & E::kAsyncGathers];
         pack(job, slice, block, stage);
-        if (block < job.summary.blocks) summarise_block(job, slice, block, stage, total);
+        if (block < job.summary.blocks) summarise_block(job, slice, block, stage, rounding, total);
       }
       E::await_gathers();
     }
@@ -84,6 +99,9 @@ struct KeyStatistics {
   struct Slice {
     int head, index;
     RDNA35_INLINE int first() const { return index * kSlice; }
+    RDNA35_INLINE int staged() const {
+      return kStagesWholeKeys ? index * kSliceSize : 0;
+    }  // its keys' place
     RDNA35_INLINE int channels() const { return smaller(E::kWidth - first(), kSlice); }
   };
   struct Sums {
@@ -93,25 +111,41 @@ struct KeyStatistics {
     int keys;
   };
 
+  // The slices of a block take turns.
+  RDNA35_INLINE static bool rounds_keys(const Job& job, Slice slice, int block) {
+    return block < job.rounded.steps.rows && block % kSlices<E> == slice.index;
+  }
+
+  RDNA35_INLINE static typename E::Queries whole_keys(const Job& job, Slice slice, int block,
+                                                      const Stage& stage) {
+    if constexpr (kStagesWholeKeys) {
+      return E::queries_in(stage.keys);
+    } else {
+      static_assert(!kRounding || E::kStagingTiles == 0);
+      const auto tokens =
+          E::tokens([&](int row) { return job.keys.token(slice.head, block, row); });
+      return E::load_queries(nullptr, job.keys.rows(slice.head), tokens);
+    }
+  }
+
   RDNA35_INLINE static void gather(const Job& job, Slice slice, int block, Stage& stage) {
     const auto tokens = E::tokens([&](int row) { return job.keys.token(slice.head, block, row); });
-    const InputRows k = job.keys.rows(slice.head).from_channel(slice.first());
+    const InputRows k = job.keys.rows(slice.head);
     const InputRows v = rows_of(job.values, slice.head);
-    E::template gather_keys<kSlice>(stage.keys, k, tokens);
+    if (kStagesWholeKeys && rounds_keys(job, slice, block)) {
+      E::template gather_keys<E::kWidth>(stage.keys, k, tokens);
+    } else {
+      E::template gather_keys<kSlice>(stage.keys + slice.staged(), k.from_channel(slice.first()),
+                                      tokens);
+    }
     E::template gather_values<kSlices<E> * kSlice>(stage.values, v, tokens);
     E::mark_present(tokens, &stage.present);
   }
 
   RDNA35_INLINE static void pack(const Job& job, Slice slice, int block, const Stage& stage) {
-    const int offset = slice.index * kSliceSize;
-    const Chunk* const keys = reinterpret_cast<const Chunk*>(stage.keys);
-    const Chunk* const values = reinterpret_cast<const Chunk*>(stage.values + offset);
-    Chunk* const to_keys = reinterpret_cast<Chunk*>(job.packed.keys(slice.head, block) + offset);
-    Chunk* const to_values =
-        reinterpret_cast<Chunk*>(job.packed.values(slice.head, block) + offset);
-    for (int i = E::thread(); i < slice.channels() * kTileRows / kChunk; i += E::kThreads) {
-      to_keys[i] = keys[i];
-      to_values[i] = values[i];
+    if (!kRounding || !job.rounded.in_place || block >= job.rounded.steps.rows) {
+      pack_slice<E>(job.packed, slice.head, block, slice.index, slice.channels(),
+                    stage.keys + slice.staged(), stage.values + slice.index * kSliceSize);
     }
     if (slice.index == 0 && E::thread() == 0)
       *job.packed.present(slice.head, block) = stage.present;
@@ -146,12 +180,18 @@ struct KeyStatistics {
   }
 
   RDNA35_INLINE static void summarise_block(const Job& job, Slice slice, int block,
-                                            const Stage& stage, Sums& total) {
+                                            const Stage& stage, KeyRounding<E>& rounding,
+                                            Sums& total) {
     Square values = E::transposed_values(stage.values + slice.index * kSliceSize);
     const ChannelMeans<E> value_means(values, stage.present);
     const bool sparse = block < job.keys.layout.sparse_blocks;
     if (job.measures_values && sparse) total.value_squares += value_means.squares_about(values);
-    Square keys = E::transposed_keys(stage.keys);
+    if constexpr (kRounding) {
+      if (job.rounded && sparse) rounding.round_values(block, slice.index, values);
+      if (rounds_keys(job, slice, block))
+        rounding.round_keys(block, whole_keys(job, slice, block, stage));
+    }
+    Square keys = E::transposed_keys(stage.keys + slice.staged());
     const ChannelMeans<E> key_means(keys, stage.present);
     store_means(job, slice, block, E::popcount(stage.present), key_means, value_means);
     if (!sparse) return;

@@ -1,6 +1,7 @@
 // The bin of a histogram in which a budget runs out. Each wave finds it for itself.
 #pragma once
 
+#include "core/stages/blend.h"
 #include "core/stages/risk_table.h"
 
 namespace rdna35 {
@@ -17,13 +18,18 @@ class RiskCut {
   }
 
   // What is left is spread evenly over the pairs in the last bin.
-  RDNA35_INLINE bool keeps(int bin, uint32_t pair) const {
+  RDNA35_INLINE bool keeps(int rank, uint32_t pair) const {
+    const int bin = rank / kRanksInBin;
     const float draw = scrambled(pair) >> 8;
     return bin > bin_ || (bin == bin_ && draw < chance_);
   }
 
-  // How many bins lie below it, with a fraction for the last.
-  RDNA35_INLINE float height() const { return bin_ + 1 - chance_ / kCertain; }
+  // Pairs become exact over so many bins above the cut. In place of the draw, this takes the last
+  // bin's pairs to be spread evenly over its ranks.
+  RDNA35_INLINE Blend blend(float bins) const {
+    const float height = bin_ + 1 - chance_ / kCertain - 0.5f / kRanksInBin;
+    return {-height / bins, 1 / (bins * kRanksInBin)};
+  }
 
  private:
   static constexpr float kCertain = 0x1p24f;

@@ -6,12 +6,10 @@
 
 namespace rdna35 {
 
-// A pool's budget is the sum of the two; a method gives either.
 struct RiskRoutingJob {
   Router router;
   RiskTable risks;
   int budget = 0;                // pairs, for each pool
-  Table<uint32_t> budgets = {};  // [pool]
   Table<uint32_t> longest = {};  // [query head], the longest sparse route; must be cleared
 
   int64_t items() const { return router.all_groups(); }
@@ -24,20 +22,19 @@ struct RiskRouting {
   struct Shared {};
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
-    const int head = item / job.router.groups, pool = head / job.risks.pool_heads;
-    const RiskCut<E> cut(*job.risks.histograms(pool),
-                         job.budget + (job.budgets ? *job.budgets(pool) : 0));
+    const int head = item / job.router.groups;
+    const RiskCut<E> cut(job.risks.histogram_of(head), job.budget);
     job.router.template for_blocks<E>(item, [&](int block, int rivals) {
-      const uint16_t* const bins = job.risks.bins(head, block);
+      const uint16_t* const ranks = job.risks.ranks(head, block);
       const uint32_t first_pair =
-          (head % job.risks.pool_heads * job.risks.bins.rows + block) * uint32_t(rivals);
+          (head % job.risks.pool_heads * job.risks.ranks.rows + block) * uint32_t(rivals);
       const int length = job.router.template write<E>(head, block, rivals, [&](int word) {
         return E::mask_of([&](int i) {
           const int key_block = word * 64 + i;
-          return key_block < rivals && cut.keeps(bins[key_block], first_pair + key_block);
+          return key_block < rivals && cut.keeps(ranks[key_block], first_pair + key_block);
         });
       });
-      if (job.longest && rivals > 0 && E::lane() == 0) E::atomic_max(job.longest(head), length);
+      if (rivals > 0 && E::lane() == 0) E::atomic_max(job.longest(head), length);
     });
   }
 };

@@ -46,19 +46,10 @@ struct Risks {
   using Engine = E;
   using Job = RisksJob;
   using Real = typename E::Real;
-  struct Source {
-    const Bits16* sink;
-    TileRuns means;
-
-    RDNA35_INLINE const Bits16* next() {
-      const Bits16* const tile = sink ? sink : means.next();
-      sink = nullptr;
-      return tile;
-    }
-  };
-  using Tiles = typename E::template Stream<Source>;
+  using Tiles = typename E::template Stream<TileRuns>;
   union Shared {
     typename Tiles::Shared ring;
+    typename SinkScores<E>::Shared sink;
     uint32_t counts[RiskHistogram::kBins];
   };
 
@@ -66,40 +57,48 @@ struct Risks {
     const int head = index / job.groups;
     const Item item{job, head, job.heads.key_head_of(head), index % job.groups * kBands,
                     job.sinks.template block<E>(head)};
-    Tiles tiles(shared.ring, item.source());
-    if (!item.has_sink()) {
-      item.template rank<false>(0, tiles);
+    if (item.sink == Sinks::kNone) {
+      Tiles tiles(shared.ring, item.source());
+      item.template rank<false>(0, tiles, {});
     } else {
       // The few rows that escape a sink hold the error, so no row may be skipped.
-      for (int pass = 0; pass < kBlock / kBandRows; ++pass) item.template rank<true>(pass, tiles);
+      SinkScores<E> scores(job.sinks.keys, item.key_head, item.sink, job.log2_scale, shared.sink);
+      for (int pass = 0; pass < kPasses; ++pass) {
+        scores.push(job.queries.rows(head),
+                    E::tokens([&](int row) { return item.token(pass, row); }));
+      }
+      E::await_gathers();  // before the stream takes over their memory
+      Tiles tiles(shared.ring, item.source());
+      for (int pass = 0; pass < kPasses; ++pass)
+        item.template rank<true>(pass, tiles, scores.pop());
     }
-    const int blocks = smaller(job.risks.bins.rows - item.first, kBands);
-    count(job.risks.bins(head, item.first), blocks * job.risks.bins.columns, shared.counts,
+    const int blocks = smaller(job.risks.ranks.rows - item.first, kBands);
+    count(job.risks.ranks(head, item.first), blocks * job.risks.ranks.columns, shared.counts,
           job.risks.histogram_of(head));
   }
 
  private:
   // A token is more like itself than means can tell, so a block's own keys are riskier.
   static constexpr float kOwnBlock = 16;
+  static constexpr int kPasses = SinkScores<E>::kPasses;
   static constexpr int kInFlight = 8;  // loads
 
   struct Item {
     const Job& job;
     int head, key_head, first, sink;
 
-    RDNA35_INLINE bool has_sink() const { return sink != Sinks::kNone; }
     RDNA35_INLINE int block_of(int band) const {
-      return smaller(first + band, job.risks.bins.rows - 1);
+      return smaller(first + band, job.risks.ranks.rows - 1);
     }
-    RDNA35_INLINE Source source() const {
+    RDNA35_INLINE TileRuns source() const {
       const TileRun mean_keys = job.summary.all_mean_keys(key_head);
-      return {has_sink() ? job.sinks.packed.keys(key_head, sink) : nullptr, {mean_keys, mean_keys}};
+      return {mean_keys, mean_keys};
     }
 
     // Every fourth token of a box, staggered so that no row, column or frame is favoured.
     RDNA35_INLINE int token(int pass, int row) const {
       const int block = first + row / kBandRows, sample = row % kBandRows;
-      if (block >= job.risks.bins.rows) return kNoToken;
+      if (block >= job.risks.ranks.rows) return kNoToken;
       return job.queries.token(head, block, 4 * sample + (sample + sample / 4 + pass) % 4);
     }
 
@@ -111,7 +110,7 @@ struct Risks {
 
     // Goes through the mean keys twice: for the softmax's denominator, and for the shares.
     template <bool HasSink>
-    RDNA35_INLINE void rank(int pass, Tiles& tiles) const {
+    RDNA35_INLINE void rank(int pass, Tiles& tiles, typename SinkScores<E>::Rows sink_score) const {
       const int mean_tiles = job.summary.mean_tiles;
       auto upcoming = load_bias(0);
       const auto query_spread = columns<E>(
@@ -134,13 +133,8 @@ struct Risks {
       };
 
       Mass<E> mass(job.log2_scale);
-      Real sink_score[E::kRows] = {}, total[E::kRows];
-      if constexpr (HasSink) {
-        auto scores = E::scores(queries, tiles.next(), refill);
-        keep_columns<E>(scores, E::uniform_load(job.sinks.packed.present(key_head, sink)));
-        mass.add(scores);
-        for_rows<E>([&](int r) { sink_score[r] = mass.total_score(r, Real{}); });
-      }
+      Real total[E::kRows];
+      if (HasSink) mass.start_with(sink_score.of);
       for (int tile = 0; tile < mean_tiles; ++tile) {
         auto scores = tail_scores(tile, HasSink);
         mass.add(scores);
@@ -152,13 +146,13 @@ struct Risks {
 
       for (int tile = 0; tile < mean_tiles; ++tile) {
         const auto key_spread = columns<E>([&](int, int column) {
-          const int last = job.risks.bins.columns - 1;
+          const int last = job.risks.ranks.columns - 1;
           return job.key_spreads(key_head)[smaller(tile * kTileRows + column, last)];
         });
         auto shares = tail_scores(tile, false);
         if (HasSink && sink / kTileRows == tile) {
           for_elements<E, kTileRows>([&](int r, int e) {
-            if (column_of<E>(e) == sink % kTileRows) shares.at(r, e) = sink_score[r];
+            if (column_of<E>(e) == sink % kTileRows) shares.at(r, e) = sink_score.of[r];
           });
         }
         for_elements<E, kTileRows>([&](int r, int e) {
@@ -176,19 +170,19 @@ struct Risks {
     // A pair keeps its highest risk of all passes.
     RDNA35_INLINE void store(int pass, int block, int key_block, float squared_shares,
                              float query_spread, float key_spread) const {
-      if (block >= job.risks.bins.rows || key_block >= job.risks.bins.columns) return;
+      if (block >= job.risks.ranks.rows || key_block >= job.risks.ranks.columns) return;
       const float risk = squared_shares * query_spread * key_spread;
       const bool own = key_block == block && block < job.aligned_blocks;
-      const int bin = query_spread + key_spread == kInfinity
-                          ? RiskHistogram::kInfiniteBin
-                          : bin_of(own ? risk * kOwnBlock : risk);
-      uint16_t& stored = job.risks.bins(head, block)[key_block];
-      if (pass == 0 || bin > stored) stored = bin;
+      const int rank = rank_of(query_spread + key_spread == kInfinity ? kInfinity
+                               : own                                  ? risk * kOwnBlock
+                                                                      : risk);
+      uint16_t& stored = job.risks.ranks(head, block)[key_block];
+      if (pass == 0 || rank > stored) stored = rank;
     }
   };
 
-  // The exponent and three bits more. A NaN goes last, or its head would take the whole budget.
-  RDNA35_INLINE static int bin_of(float risk) { return risk > 0 ? E::float_bits(risk) >> 20 : 0; }
+  // A NaN goes last, or its head would take the whole budget.
+  RDNA35_INLINE static int rank_of(float risk) { return risk > 0 ? E::float_bits(risk) >> 15 : 0; }
 
   // Integer sums come out the same in any order.
   RDNA35_INLINE static void count(const uint16_t* risks, int size, uint32_t* counts,
@@ -200,7 +194,7 @@ struct Risks {
       int bins[kInFlight];
       RDNA35_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
-        bins[i] = risks[smaller(first + i * E::kThreads, size - 1)];
+        bins[i] = risks[smaller(first + i * E::kThreads, size - 1)] / kRanksInBin;
       }
       RDNA35_UNROLL
       for (int i = 0; i < kInFlight; ++i) {

@@ -1,17 +1,34 @@
 // A route is the set of key blocks that a query block attends to exactly.
 #pragma once
 
+#include "core/stages/blend.h"
 #include "core/stages/packed_keys.h"
 
 namespace rdna35 {
 
 // Most routes hold only full blocks, and attention need not look those up.
 struct alignas(kAlignment) RouteLength {
-  int blocks;
+  int blocks;        // in 16 bits
   int full;          // so many of the first have 64 keys each
   int first_ragged;  // the key block after those
   int left_out;      // blocks that hold keys, but are not in the route
+  int rounded;       // blocks in 8 bits
+  Blend blend;
 };
+
+// A key block, and how much of it is exact.
+struct RoundedBlock {
+  static constexpr int kWhole = 1 << 15;
+  uint32_t bits;
+
+  RDNA35_INLINE static RoundedBlock of(int key_block, float share) {
+    return {uint32_t(key_block) | uint32_t(share * kWhole) << 16};
+  }
+  RDNA35_INLINE unsigned key_block() const { return bits & 0xffff; }
+  RDNA35_INLINE float share() const { return int(bits >> 16) * (1.0f / kWhole); }
+};
+// Two runs of sparse blocks may each end with a short one.
+static_assert(kMaxTokens / kBlock + 2 <= 0xffff);
 
 struct Routes {
   Routes(Arena& arena, const Call& call)
@@ -26,6 +43,8 @@ struct Routes {
 
   Table<uint64_t> bits;        // [query head][block][word], a bit for each key block
   Table<RouteLength> lengths;  // [query head][block]
+  // [query head][sparse block][turn]: the part of a route that is in 8 bits, and so not in `bits`.
+  Table<RoundedBlock> rounded = {};
 };
 
 // What every kernel that chooses routes shares. A workgroup routes a group of query blocks.
@@ -55,25 +74,37 @@ struct Router {
   // part of a route.
   template <class E, class Winners>
   RDNA35_INLINE int write(int head, int block, int rivals, Winners winners) const {
+    return write<E>(head, block, rivals, winners, Blend::none(),
+                    [](int, uint64_t, int) { return uint64_t{0}; });
+  }
+
+  // list(word, exact, listed) appends some of those to the blocks in 8 bits, and returns them.
+  template <class E, class Winners, class List>
+  RDNA35_INLINE int write(int head, int block, int rivals, Winners winners, Blend blend,
+                          List list) const {
     const uint64_t* const keys_of = present(heads.key_head_of(head));
     const bool has_queries =
         (queries.layout.exact_count == 0 && !queries.regrouped) ||
         E::mask_of([&](int row) { return queries.token(head, block, row) != kNoToken; }) != 0;
     RouteLength length{};
+    length.blend = blend;
     for (int word = 0; word < routes.bits.columns; ++word) {
       const int first = word * 64, count = smaller(present.rows - first, 64);
       const uint64_t unrivalled = ~low_bits(larger(rivals - first, 0));
       const auto keys = [&](int i) { return i < count ? keys_of[first + i] : 0; };
       const uint64_t usable = has_queries ? E::mask_of([&](int i) { return keys(i) != 0; }) : 0;
       const uint64_t full = E::mask_of([&](int i) { return ~keys(i) == 0; });
-      const uint64_t route = (winners(word) | unrivalled) & usable;
+      const uint64_t exact = (winners(word) | unrivalled) & usable;
+      const uint64_t rounded = list(word, exact, length.rounded);
+      const uint64_t route = exact & ~rounded;
       if (length.full == length.blocks) {
         const uint64_t ragged = route & ~full, before = ~ragged & (ragged - 1);
         length.full += E::popcount(route & before);
         length.first_ragged = first + E::popcount(before);
       }
       length.blocks += E::popcount(route);
-      length.left_out += E::popcount(usable & ~route);
+      length.rounded += E::popcount(rounded);
+      length.left_out += E::popcount(usable & ~exact);
       if (E::lane() == 0) routes.bits(head, block)[word] = route;
     }
     if (E::lane() == 0) *routes.lengths(head, block) = length;

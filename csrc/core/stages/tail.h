@@ -2,6 +2,7 @@
 // and a correction to their values.
 #pragma once
 
+#include "core/stages/route_reader.h"
 #include "core/stages/summary.h"
 #include "core/tile/softmax.h"
 
@@ -72,7 +73,7 @@ RDNA35_INLINE void damp(Fragment<E, kSlice>& term, float factor, float damping, 
 template <class E>
 class TailReader {
  public:
-  RDNA35_INLINE TailReader(const Tail& tail, const uint64_t* route, int head, int key_head,
+  RDNA35_INLINE TailReader(const Tail& tail, const RouteReader<E>& route, int head, int key_head,
                            int block)
       : tail_(tail), route_(route), head_(head), key_head_(key_head), block_(block) {}
 
@@ -82,18 +83,15 @@ class TailReader {
   // The stream must yield the head's whole summary next.
   template <class Tiles>
   RDNA35_INLINE void add_to(Softmax<E>& softmax, const typename E::Queries& queries, Tiles& tiles,
-                            float scale) {
+                            Scale scale) {
     const Summary& summary = tail_.summary;
     const Correction& correction = *summary.corrections(key_head_);
-    const float factor = scale * E::uniform_load(&correction.gain);
+    const float factor = scale.natural * E::uniform_load(&correction.gain);
     const auto refill = [&] { tiles.refill(); };
     for (int tile = 0; tile < summary.mean_tiles; ++tile) {
       const Extent extent{.keys = summary.blocks - tile * kTileRows};
       auto scores = E::scores(queries, tiles.next(), refill, extent);
-      const uint64_t unkept = ~kept_ & low_bits(extent.keys);
-      for_columns<E>([&](int slot, int, int column) {
-        if (!(unkept >> column & 1)) bias_.owned[slot] = -kInfinity;
-      });
+      route_.exclude(routed_, tile, extent.keys, scale, bias_);
       E::add_to_columns(scores, bias_.owned);
       const auto weights = softmax.weights(scores);
       load_bias(smaller(tile + 1, summary.mean_tiles - 1));
@@ -114,7 +112,8 @@ class TailReader {
       }
       const float damping = E::uniform_load(correction.damping + slice);
       auto term = E::scores(queries, tiles.next(), refill);
-      if (damped) {
+      if (tail_.term == Tail::Term::kDamped) damp<E>(term, factor, damping, gain);
+      if (tail_.term == Tail::Term::kRecentred) {
         for (float& value : origin.owned) value = -value;
         E::add_to_columns(term, origin.owned);
         damp<E>(term, factor, damping, gain);
@@ -131,14 +130,14 @@ class TailReader {
 
   RDNA35_INLINE void load_bias(int tile) {
     bias_ = columns_of(tail_.bias.of(head_, key_head_, block_) + tile * kTileRows);
-    kept_ = E::uniform_load(route_ + tile);
+    routed_ = route_.load(tile);
   }
 
   const Tail& tail_;
-  const uint64_t* route_;
+  const RouteReader<E>& route_;
   int head_, key_head_, block_;
-  Columns<E> bias_ = {};  // of the next tile, as is `kept_`
-  uint64_t kept_ = 0;
+  Columns<E> bias_ = {};  // of the next tile, as is `routed_`
+  typename RouteReader<E>::Run routed_ = {};
 };
 
 }  // namespace rdna35

@@ -16,6 +16,14 @@ class Mass {
     for_rows<E>([&](int r) { peak_[r] = E::splat(kLowestScore); });
   }
 
+  // Takes one key, before any other.
+  RDNA35_INLINE void start_with(const Real (&score)[E::kRows]) {
+    for_rows<E>([&](int r) {
+      peak_[r] = score[r];
+      mass_[r] = E::splat(1.0f / E::kColumnSplit);
+    });
+  }
+
   RDNA35_INLINE void add(Scores& scores) {
     Real top[E::kRows], decay[E::kRows];
     find_top(scores, top);
@@ -71,10 +79,11 @@ class Softmax : Mass<E> {
  public:
   RDNA35_INLINE explicit Softmax(float log2_scale) : Base(log2_scale) {}
 
-  // Takes unscaled scores, which it may overwrite.
-  RDNA35_INLINE Weights weights(Fragment<E, kTileRows>& scores) {
+  // Takes unscaled scores, which it may overwrite. The keys may count for only a share.
+  RDNA35_INLINE Weights weights(Fragment<E, kTileRows>& scores, float log2_share = 0) {
     Real offset[E::kRows];
     follow_peak(scores, offset);
+    for_rows<E>([&](int r) { offset[r] -= log2_share; });
     return exponentials(scores, offset, mass_);
   }
 
@@ -117,16 +126,40 @@ class Softmax : Mass<E> {
     E::add_weighted(sum_, weights, values, meanwhile, extent);
   }
 
+  // These three are for a caller that weighs a tile's keys against one of them, with this score.
+  // If earlier weights have to shrink, it is told so by shrink(r, factor). These weights are not
+  // rounded, so they may lag twice as far.
+  template <class Shrink>
+  RDNA35_INLINE void weigh(const Real (&score)[E::kRows], Real (&weight)[E::kRows], Shrink shrink) {
+    Condition stale{};
+    for_rows<E>([&](int r) { stale |= (score[r] - peak_[r]) * log2_scale_ > 2 * kMaxLag; });
+    if (__builtin_expect(E::any(stale), 0)) {
+      Real top[E::kRows], decay[E::kRows];
+      for_rows<E>([&](int r) { top[r] = E::max(peak_[r], score[r]); });
+      rescale(top, decay);
+      for_rows<E>([&](int r) { shrink(r, decay[r]); });
+    }
+    for_rows<E>([&](int r) { weight[r] = E::exp2((score[r] - peak_[r]) * log2_scale_); });
+  }
+  RDNA35_INLINE void add_mass(int r, Real share) { mass_[r] += share; }
+  RDNA35_INLINE void add_slice(int slice, Fragment<E, kSlice>& term,
+                               const Real (&weight)[E::kRows]) {
+    for_elements<E, kSlice>([&](int r, int e) {
+      const int target = slice * kSlice / E::kColumnSplit + e;
+      if (target < E::kWidth / E::kColumnSplit) sum_.at(r, target) += weight[r] * term.at(r, e);
+    });
+    // Apart from the sums, which lets RDNA issue those in pairs.
+    for_elements<E, kSlice>([&](int r, int e) {
+      const int target = slice * kSlice / E::kColumnSplit + e;
+      if (target < E::kWidth / E::kColumnSplit) E::settle(sum_.at(r, target));
+    });
+  }
+
   // Adds `term` x `factor` to the value of every key taken so far, in one slice of the channels.
   RDNA35_INLINE void shift_values(int slice, Fragment<E, kSlice>& term, float factor) {
     Real weight[E::kRows];
     for_rows<E>([&](int r) { weight[r] = E::row_sum(mass_[r]) * factor; });
-    for_elements<E, kSlice>([&](int r, int e) {
-      const int target = slice * kSlice / E::kColumnSplit + e;
-      if (target >= E::kWidth / E::kColumnSplit) return;
-      sum_.at(r, target) += weight[r] * term.at(r, e);
-      E::settle(sum_.at(r, target));
-    });
+    add_slice(slice, term, weight);
   }
 
   // The result. A row with no key is zero.
@@ -153,6 +186,11 @@ class Softmax : Mass<E> {
     return weights;
   }
 
+  RDNA35_INLINE void rescale(const Real (&top)[E::kRows], Real (&decay)[E::kRows]) {
+    Base::raise_peak(top, decay);
+    for_elements<E, E::kWidth>([&](int r, int e) { sum_.at(r, e) *= decay[r]; });
+  }
+
   // Afterwards a key weighs exp2(score x log2_scale - offset).
   RDNA35_INLINE void follow_peak(Fragment<E, kTileRows>& scores, Real (&offset)[E::kRows]) {
     Real top[E::kRows], decay[E::kRows];
@@ -164,8 +202,7 @@ class Softmax : Mass<E> {
                (offset[r] * offset[r] > kHugeLogit * kHugeLogit);
     });
     if (__builtin_expect(E::any(stale), 0)) {
-      Base::raise_peak(top, decay);
-      for_elements<E, E::kWidth>([&](int r, int e) { sum_.at(r, e) *= decay[r]; });
+      rescale(top, decay);
       for_elements<E, kTileRows>([&](int r, int e) { scores.at(r, e) -= peak_[r]; });
       for_rows<E>([&](int r) { offset[r] = Real{}; });
     }

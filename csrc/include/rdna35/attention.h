@@ -25,7 +25,14 @@ inline constexpr int kMaxCheckRows = 2048, kCheckRowStep = 128;
 inline constexpr int kAlignment = 16;  // bytes
 
 struct [[nodiscard]] Status {
-  enum class Code { kOk, kInvalidArgument, kLimitExceeded, kUnsupportedDevice, kLaunchFailed };
+  enum class Code {
+    kOk,
+    kInvalidArgument,
+    kLimitExceeded,
+    kUnsupportedDevice,
+    kLaunchFailed,
+    kInterrupted
+  };
   Code code = Code::kOk;
   std::string message = {};
   bool ok() const { return code == Code::kOk; }
@@ -135,6 +142,9 @@ struct Execution {
   void* stream = nullptr;
   // CPU: runs work(argument) once on each of your threads, and waits. Null starts a thread a core.
   void (*run_on_threads)(void (*work)(void*), void* argument) = nullptr;
+  // CPU: asked several times a second, on the calling thread. If true, the call ends with
+  // kInterrupted, and its outputs are undefined.
+  bool (*interrupted)() = nullptr;
 };
 
 // The *_workspace and *_sizes functions check a call as the call itself does, and touch no memory.

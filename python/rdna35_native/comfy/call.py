@@ -20,6 +20,15 @@ def backends() -> Any:
     return sys.modules["comfy.ldm.modules.attention"]
 
 
+def _by_head(x: Tensor, heads: int) -> Tensor:
+    """From [B, T, H * D] to [B, H, T, D], in one operation: each costs the host microseconds."""
+    (batch, tokens, width), (by_item, by_token, by_channel) = x.shape, x.stride()
+    dim = width // heads
+    return x.as_strided(
+        (batch, heads, tokens, dim), (by_item, dim * by_channel, by_token, by_channel)
+    )
+
+
 class HostCall(Call):
     """q, k and v are [B, H, T, D] with skip_reshape, or else [B, T, H * D].
 
@@ -52,11 +61,13 @@ class HostCall(Call):
         self._boxed = not isinstance(q, Tensor)
         q, k, _ = self.tensors()
         self.device, self._dtype = q.device, q.dtype
-        self.tokens, self.keys = q.shape[-2], k.shape[-2]
-        if not skip_reshape and k.shape[0] != q.shape[0]:
-            self.keys = self.keys * k.shape[0] // q.shape[0]  # the host's reading, for HyperTile
+        queries, keys = q.shape, k.shape
+        self.tokens, self.keys = queries[-2], keys[-2]
+        if not skip_reshape and keys[0] != queries[0]:
+            self.keys = self.keys * keys[0] // queries[0]  # the host's reading, for HyperTile
         self.scale, self.is_self_attention = keywords.get("scale"), self.mark(IS_SELF)
-        self.grid = tuple(self.options.get("activations_shape", ())[2:]) or None
+        if "activations_shape" in self.options:
+            self.grid = tuple(self.options["activations_shape"][2:]) or None
         self.mask = mask
         while self.mask is not None and self.mask.dim() < 4:  # the batch comes first, then heads
             self.mask = self.mask.unsqueeze(1 if self.mask.dim() == 3 else 0)
@@ -73,15 +84,21 @@ class HostCall(Call):
         if self.heads_split:
             return q, k, v
         batch, _, width = q.shape
+        if k.shape[0] != batch:
+            k, v = k.reshape(batch, self.keys, -1), v.reshape(batch, self.keys, -1)
         dim = width // self.heads
-        keys = batch, self.keys, k.shape[-1] // dim, -1
-        q, k, v = q.view(batch, self.tokens, self.heads, dim), k.reshape(keys), v.reshape(keys)
-        return q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+        key_heads = k.shape[2] // dim
+        return _by_head(q, self.heads), _by_head(k, key_heads), _by_head(v, key_heads)
 
     def result(self, out: Tensor) -> Tensor:
-        self.taken()
+        if self._boxed:
+            self.taken()
         out = out if out.dtype == self._dtype else out.to(self._dtype)
-        return out if self.output_split else out.transpose(1, 2).flatten(2)
+        if self.output_split:
+            return out
+        batch, heads, tokens, dim = out.shape  # the operators lay it out as [B, T, H, D]
+        width = heads * dim
+        return out.as_strided((batch, tokens, width), (tokens * width, width, 1))
 
     def delegate(self) -> Tensor:
         keywords = self._keywords(self.given_mask)

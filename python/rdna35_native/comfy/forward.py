@@ -17,6 +17,6 @@ class HostForward(Forward):
     options: dict[str, object] = dataclasses.field(default_factory=dict)
 
     def attend(self, call: Call, caller: Caller | None) -> Tensor:
-        assert isinstance(call, HostCall)
+        assert type(call) is HostCall
         call.previous, call.module = self.previous, caller and caller.module
         return super().attend(call, caller)

@@ -1,6 +1,7 @@
 """One forward of a model: works out what each attention call is, and where it goes."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Sequence
 from contextvars import ContextVar
 
@@ -12,7 +13,7 @@ from .call import Call, Operands
 from .callers import CROSS, Caller, Callers
 from .groupings import Groupings
 from .layout import Layout, Placement
-from .rules import LONG, NOT_SELECTED, Request, Rule, Site
+from .rules import LONG, NOT_SELECTED, Decision, Request, Rule, Site
 from .run import Run
 
 FOREIGN = "not made by the model's own modules"
@@ -43,8 +44,7 @@ class Forward:
         self.is_busy = False
         """With a call, so that one which arrives now is the host's answer to it."""
         self._sparse_calls = 0
-        self._last_mask: tuple[Tensor, Tensor] | None = None
-        self._placements: dict[object, Placement | None] = {}
+        self._last_mask: tuple[Tensor, int, Tensor] | None = None
 
     def __enter__(self) -> "Forward":
         self._outer = live.get()
@@ -64,21 +64,30 @@ class Forward:
             self.is_busy = False
 
     def attend(self, call: Call, caller: Caller | None) -> Tensor:
-        layer = caller.layer if caller and not caller.role else None
+        facts = caller, call.tokens, call.keys, call.grid, call.is_self_attention, call.mask is None
+        layer, site, rule = self._decided.get(facts) or self._decide(facts, call, caller)
         if self.obstacle:
             return self.run.by_host(call, layer, self.obstacle)
-        site = self._identify(call, caller)
-        if isinstance(site, str):
-            return self._dense(call, layer, site)
-        rule = self._choose(call, site)
-        if isinstance(rule, str):
-            return self._dense(call, site.layer, rule)
+        if site is None or isinstance(rule, str):
+            return self._dense(call, layer, str(rule))
         operands = self._operands(call)
         if isinstance(operands, str):
-            return self.run.by_host(call, site.layer, operands)
+            return self.run.by_host(call, layer, operands)
         self._sparse_calls += 1
         request = Request(operands, call.scale, site, self.groupings)
         return call.result(self.run.sparse(call, rule, request))
+
+    @functools.cached_property
+    def _decided(self) -> dict[object, Decision]:
+        """Shared with the run's forwards that are like this one."""
+        return self.run.decisions[tuple(self.rules), tuple(self.layouts), tuple(self.resting)]
+
+    def _decide(self, facts: object, call: Call, caller: Caller | None) -> Decision:
+        site = self._identify(call, caller)
+        layer = caller.layer if caller and not caller.role else None
+        if isinstance(site, str):
+            return self._decided.setdefault(facts, Decision(layer, None, site))
+        return self._decided.setdefault(facts, Decision(layer, site, self._choose(call, site)))
 
     def _identify(self, call: Call, caller: Caller | None) -> Site | str:
         """A string says what else the call is."""
@@ -100,12 +109,8 @@ class Forward:
         return Site(caller.layer, None, doubt)
 
     def _place(self, call: Call) -> Placement | None:
-        key = call.tokens, call.keys, call.grid
-        if key not in self._placements:
-            layouts = [Layout(call.grid)] if call.grid else self.layouts
-            found = (layout.place(call.tokens, call.keys) for layout in layouts)
-            self._placements[key] = next(filter(None, found), None)
-        return self._placements[key]
+        layouts = [Layout(call.grid)] if call.grid else self.layouts
+        return next(filter(None, (each.place(call.tokens, call.keys) for each in layouts)), None)
 
     def _choose(self, call: Call, site: Site) -> Rule | str:
         """The last rule that takes the call, or the most telling reason why none does."""
@@ -133,30 +138,31 @@ class Forward:
 
     def _operands(self, call: Call) -> Operands | str:
         """Or why the kernels cannot take them. Past this point, an error is the user's to see."""
-        mask = call.mask
-        if mask is not None:
-            is_boolean = mask.dtype == torch.bool
-            if not _is_by_key(mask, call.keys) or not (is_boolean or self.masks_padding):
-                return f"unsupported mask of shape {list(mask.shape)}: it is not plain padding"
-            mask = self._key_mask(mask)
+        mask = None if call.mask is None else self._key_mask(call.mask, call.keys)
+        if isinstance(mask, str):
+            return mask
         q, k, v = call.qkv()
         if needs_gradient(q, k, v):
             return "training: the kernels have no gradient (sample under torch.no_grad)"
-        if torch.float32 in (q.dtype, k.dtype, v.dtype):
+        refusal = self.run.refusal(q, k, v)
+        if refusal and torch.float32 in (q.dtype, k.dtype, v.dtype):
             if not self.has_narrow_weights:
                 return (
                     "attention is in torch.float32, as are the weights; load them in bf16 or fp16"
                 )
             q, k, v = q.bfloat16(), k.bfloat16(), v.bfloat16()  # fp16 could overflow
-        return self.run.refusal(q, k, v) or Operands(q, k, v, mask)
+            refusal = self.run.refusal(q, k, v)
+        return refusal or Operands(q, k, v, mask)
 
-    def _key_mask(self, mask: Tensor) -> Tensor:
+    def _key_mask(self, mask: Tensor, keys: int) -> Tensor | str:
         """Most models give every layer the same mask, so the last one is kept."""
-        if self._last_mask is None or self._last_mask[0] is not mask:
-            by_key = mask[:, 0, 0]
+        if self._last_mask is None or self._last_mask[0] is not mask or self._last_mask[1] != keys:
+            is_boolean = mask.dtype == torch.bool
+            if not _is_by_key(mask, keys) or not (is_boolean or self.masks_padding):
+                return f"unsupported mask of shape {list(mask.shape)}: it is not plain padding"
             with self.run.aside():
-                self._last_mask = mask, by_key if mask.dtype == torch.bool else by_key == 0
-        return self._last_mask[1]
+                self._last_mask = mask, keys, mask[:, 0, 0] if is_boolean else mask[:, 0, 0] == 0
+        return self._last_mask[2]
 
 
 def _lengths(call: Call) -> str:

@@ -64,6 +64,13 @@ class Rule(ABC):
         """`measured` asks for the error too, if the operator can give it."""
 
 
+class Decision(NamedTuple):
+    layer: int | None
+    site: Site | None
+    rule: Rule | str
+    """The one that takes the call, or why none does."""
+
+
 class Adaptive(Rule):
     """Every long self-attention call, each as sparse as the quality's tolerance allows."""
 
@@ -82,7 +89,8 @@ class Adaptive(Rule):
 
     def attend(self, request: Request, measured: bool) -> Outcome:
         operands, scale, site, _ = request
-        options = {"tolerance": self.tolerance, "scale": scale, **_layout(site.placement)}
+        options = _layout(site.placement)
+        options["tolerance"], options["scale"] = self.tolerance, scale
         if measured:
             return Outcome(
                 self.name, *ops.attention_report(*operands, check_rows=CHECK_ROWS, **options)

@@ -15,7 +15,7 @@ from ..settings import profiles
 from .baseline import Baseline, Baselines
 from .call import Call, Operands
 from .groupings import Aside
-from .rules import Request, Rule
+from .rules import Decision, Request, Rule
 from .stopwatch import Meter, Stopwatch, mark
 from .tally import Tally
 
@@ -43,6 +43,8 @@ class Run:
         self.forwards: Counter[int] = Counter()
         """By how many sparse calls they made."""
         self._tallies: defaultdict[_Kind, Tally] = defaultdict(Tally)
+        self.decisions: defaultdict[object, dict[object, Decision]] = defaultdict(dict)
+        """For each kind of forward, what it makes of each kind of call."""
         self.notes: dict[str, None] = {}
         self._dense: defaultdict[tuple[str, int | None, _Size | None], Meter] = defaultdict(Meter)
         """By reason, layer and, if our kernel ran them, size."""
@@ -64,11 +66,13 @@ class Run:
     def refusal(self, q: Tensor, k: Tensor, v: Tensor) -> str | None:
         """Why the kernels cannot take these, or may not be used on their device."""
         kind = q.device, q.dtype, k.dtype, v.dtype, q.shape, k.shape, v.shape
-        if kind not in self._refusals:
-            with self.aside():
-                unfit = ops.unsupported(q, k, v)
-                self._refusals[kind] = unfit or devices.refusal(q.device, q.dtype, q.shape[-1])
-        return self._refusals[kind]
+        try:
+            return self._refusals[kind]
+        except KeyError:
+            pass
+        with self.aside():
+            refusal = ops.unsupported(q, k, v) or devices.refusal(q.device, q.dtype, q.shape[-1])
+        return self._refusals.setdefault(kind, refusal)
 
     def dense_kernel_wins(self, device: torch.device) -> bool:
         """On RDNA, unless `rdna35 tune` has measured the host's attention as faster."""
@@ -86,16 +90,19 @@ class Run:
         self, call: Call, operands: Operands, layer: int | None, reason: str
     ) -> Tensor:
         attend = partial(ops.attention, *operands, tolerance=0, scale=call.scale)
-        return self._dense_meter(reason, layer, self._size(call, operands)).run(call.device, attend)
+        size = _size_of(call, operands)
+        self._time_host(call, operands.q, size)
+        return self._dense_meter(reason, layer, size).run(call.device, attend)
 
     def sparse(self, call: Call, rule: Rule, request: Request) -> Tensor:
-        site, size = request.site, self._size(call, request.operands)
+        site, size = request.site, _size_of(call, request.operands)
         key = site.layer, rule, site.placement and site.placement.grid, site.doubt, size
         with self._lock:
             tally = self._tallies[key]
             stands_for = tally.count()
         if not stands_for:
             return tally.unmeasured.run(call.device, rule.attend, request, False).out
+        self._time_host(call, request.operands.q, size)  # a first call is always measured
         start = mark(call.device)
         with self.aside():
             outcome = rule.attend(request, True)
@@ -142,13 +149,15 @@ class Run:
                 logging.info("rdna35: attention stays dense: %s", reason)
             return self._dense[reason, layer, size]
 
-    def _size(self, call: Call, operands: Operands) -> _Size:
-        """At each new one, it times the host."""
-        q, k, _, key_mask = operands
-        size = call.device, q.dtype, q.shape, k.shape, key_mask is None
+    def _time_host(self, call: Call, q: Tensor, size: _Size) -> None:
+        """Once for each size."""
         if size not in self._baselines:
             start = mark(call.device)
             with self.aside():
                 self._baselines[size] = Baseline(call, q)
             self._measuring.add(start, mark(call.device))
-        return size
+
+
+def _size_of(call: Call, operands: Operands) -> _Size:
+    q, k, _, key_mask = operands
+    return call.device, q.dtype, q.shape, k.shape, key_mask is None

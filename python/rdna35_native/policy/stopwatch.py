@@ -9,7 +9,8 @@ from typing import TypeVar
 import torch
 
 _MOST_PENDING = 1024
-SAMPLE_EVERY = 9  # odd, so that positive and negative forwards take turns
+SAMPLE_EVERY = 13  # odd, so that positive and negative forwards take turns
+FIRST_SAMPLE = 4  # within the shortest runs
 
 Mark = float | torch.Event
 Result = TypeVar("Result")
@@ -19,7 +20,8 @@ def mark(device: torch.device) -> Mark:
     if device.type != "cuda":
         return time.perf_counter()
     event = torch.Event(device, enable_timing=True)
-    event.record(torch.accelerator.current_stream(device))
+    is_current = device.index == torch.accelerator.current_device_index()
+    event.record(None if is_current else torch.accelerator.current_stream(device))  # slow to get
     return event
 
 
@@ -62,7 +64,7 @@ class Turns:
         """Returns how many calls a sample of this one would stand for; 0 if none is due."""
         turn, self.calls = self.calls, self.calls + 1
         # The first step is unlike the others, so it stands only for itself.
-        return 1 if turn == 0 else SAMPLE_EVERY * (turn % SAMPLE_EVERY == SAMPLE_EVERY // 2)
+        return 1 if turn == 0 else SAMPLE_EVERY * (turn % SAMPLE_EVERY == FIRST_SAMPLE)
 
 
 class Meter(Turns):

@@ -3,6 +3,7 @@
 To check another operator, write a function that yields its checks, and add it to OPERATORS.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import ops, reference
-from ..measure.inputs import picture_like
+from ..measure.inputs import gaussian, picture_like
 from ..measure.likeness import relative_l2
 
 # A picture whose edges cut its blocks, after some tokens that stand for a prompt.
@@ -141,7 +142,16 @@ def _attention(short: Case) -> Iterator[Check]:
     yield case.check("attention reference", relative_l2(out, want).item() / error, SWAPS_LIMIT)
 
 
-OPERATORS = (_block_diagonal, _pisa, _attention)
+def _attention_to_noise(case: Case) -> Iterator[Check]:
+    """It needs every block, and a GPU takes those in 8 bits."""
+    q = case.on_device[0]
+    qkv = gaussian((1, 1, math.prod(LONG_GRID), q.shape[-1]), q.dtype, torch.device("cpu"))
+    out = ops.attention(*(x.to(q.device) for x in qkv)).cpu()
+    error = relative_l2(out, F.scaled_dot_product_attention(*(x.float() for x in qkv)))
+    yield case.check("attention to noise", error.item(), ops.DEFAULT_TOLERANCE / 5)
+
+
+OPERATORS = (_block_diagonal, _pisa, _attention, _attention_to_noise)
 
 
 def run(device: torch.device, dtype: torch.dtype, head_size: int) -> list[Check]:

@@ -18,6 +18,7 @@
 namespace {
 
 constexpr const char* kDevices[] = {"gfx1151", "gfx1100", "gfx1201", "gfx1150", "gfx1030"};
+constexpr int kProcessors[] = {20, 48, 32, 8, 40};
 constexpr int kDeviceCount = std::size(kDevices);
 constexpr int kMaxThreadsPerBlock = 1024;
 constexpr int kLdsBytes = 64 * 1024;
@@ -228,6 +229,7 @@ hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_tR0600* properties, int dev
   std::snprintf(properties->name, sizeof properties->name, "Emulated %s", kDevices[device]);
   std::snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s:xnack-",
                 kDevices[device]);
+  properties->multiProcessorCount = kProcessors[device];
   properties->warpSize = 32;
   properties->maxThreadsPerBlock = kMaxThreadsPerBlock;
   properties->sharedMemPerBlock = kLdsBytes;

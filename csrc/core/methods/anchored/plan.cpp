@@ -24,13 +24,13 @@ AttentionJob plan_anchored(Plan& plan, const Call& call, const Output& out, int 
   const QueryStatisticsJob queries{call.queries, heads, {}, anchors.means, query_spreads};
   const int budget = exact_blocks * call.heads.per_item * blocks;
 
-  plan.add(StatisticsJob(keys, queries, {}));
+  plan.add(StatisticsJob(keys, queries));
   plan.add(FusedJob(MassesJob(anchors, bias),
                     KeySpreadsJob{call.heads.keys, packed.present, covariances, key_spreads},
                     ClearingJob(risks.histograms, risks.pools), ClearingJob(longest_routes, heads),
                     ClearingJob(gains, heads)));
-  plan.add(RisksJob(call, summary, bias, query_spreads, key_spreads, risks));
-  plan.add(FusedJob(RiskRoutingJob{{call, packed, routes}, risks, budget, {}, longest_routes},
+  plan.add(RiskSurveyJob({call, summary, bias, query_spreads, key_spreads, risks}, {}));
+  plan.add(FusedJob(RiskRoutingJob{{call, packed, routes}, risks, budget, longest_routes},
                     FirstOrderJob(call, covariances, summary)));
   plan.add(FusedJob(TiltsJob{anchors, summary, routes, tilts},
                     OrderingJob{heads, longest_routes, head_order}));

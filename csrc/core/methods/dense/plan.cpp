@@ -6,7 +6,7 @@ AttentionJob plan_dense(Plan& plan, const Call& call, const Output& out, BlockMa
   const PackedKeys packed(plan, call);
   const Routes routes(plan, call);
 
-  plan.add(StatisticsJob({call, packed}, {}, {}));
+  plan.add(StatisticsJob({call, packed}, {}));
   plan.add(MaskRoutingJob{{call, packed, routes}, mask});
   return {call, packed, routes, out};
 }

@@ -39,7 +39,7 @@ AttentionJob plan_hyd(Plan& plan, const Call& call, const Output& out, int exact
   keys.means = ranking.key_means;
   keys.log_lengths = bias.table;
 
-  plan.add(StatisticsJob(keys, {call.queries, call.heads.queries, ranking.query_means}, {}));
+  plan.add(StatisticsJob(keys, {call.queries, call.heads.queries, ranking.query_means}));
   plan.add(FusedJob(ranking, FirstOrderJob(call, covariances, summary)));
   return {call, packed, routes, out, {summary, bias, Tail::Term::kLinear}};
 }
@@ -52,7 +52,7 @@ AttentionJob plan_top_k(Plan& plan, const Call& call, const Output& out, int exa
   KeyStatisticsJob keys(call, packed, {plan, call, call.keys.layout.sparse_blocks});
   keys.means = ranking.key_means;
 
-  plan.add(StatisticsJob(keys, {call.queries, call.heads.queries, ranking.query_means}, {}));
+  plan.add(StatisticsJob(keys, {call.queries, call.heads.queries, ranking.query_means}));
   plan.add(FusedJob(ranking, FirstOrderJob(call, {}, {})));
   return {call, packed, routes, out};
 }

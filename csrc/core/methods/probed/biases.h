@@ -58,7 +58,7 @@ struct Biases {
     RDNA35_UNROLL
     for (int first = 0; first < kFitProbes; first += E::kLanes) {
       const int probe = first + E::lane();
-      const Sighting seen = job.sightings(head, block)[probe];
+      const Sighting seen = job.sightings.blocks(head, block)[probe];
       const float gap = seen.peak - seen.mean_logit + E::log2(seen.mass) - least;
       const float share = shared.totals[probe].template share<E>(seen.peak) * seen.mass;
       gaps += shared.exists[probe] ? fminf(fmaxf(gap, 0), kLargestGap) : 0;

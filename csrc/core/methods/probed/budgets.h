@@ -9,6 +9,7 @@ struct BudgetsJob {
   float tolerance;
   Table<float> errors;
   RiskTable risks;
+  Sinks sinks;
   Table<uint32_t> budgets;  // [query head], in pairs of blocks
 
   int64_t items() const { return risks.pools; }
@@ -28,7 +29,8 @@ struct Budgets {
     const float inverse = 1 / moments(results, 1).sum;
     // Behind a sink, a few rows hold most of the result, and the probes can miss the worst.
     const float unevenness = 8 * moments(results, inverse).sum_of_squares;
-    const float doubt = 1 + unevenness * unevenness;
+    const float doubt =
+        (1 + unevenness * unevenness) * (1 + job.sinks.template severity<E>(head) / 2);
     RDNA35_UNROLL
     for (int first = 0; first < Levels::kCount; first += E::kWaves) {
       const Moments error = moments(job.errors(head, first + E::wave()), inverse);
@@ -76,7 +78,7 @@ struct Budgets {
   // Pictures gain most if every head buys blocks until they no longer lower its error at one price.
   // The minimum is soft, so that the share moves smoothly with the input.
   RDNA35_INLINE static float worthwhile_share(const Errors& errors) {
-    constexpr float kSharePerTolerance = 0.29f, kSharpness = 12;
+    constexpr float kSharePerTolerance = 0.32f, kSharpness = 12;
     float sum = 0, weights = 0;
     for (int level = E::lane(); level < Levels::kCount; level += E::kLanes) {
       const float cost = Levels::share(level) + kSharePerTolerance * errors[level];

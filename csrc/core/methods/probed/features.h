@@ -24,11 +24,11 @@ struct Features {
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const Fit& fit = job.fit;
     const int head = item / kFeatureTiles, tile = item % kFeatureTiles;
-    if (fit.is_dense(head)) return;
+    if (fit.dense.has(head)) return;
     Tiles tiles(shared.ring, {fit.all_landmarks(head)});
     const auto tokens =
         E::tokens([&](int row) { return *fit.probe_tokens(head, tile * kTileRows + row); });
-    auto features = features_of<E>(fit, head, tokens, tiles, shared.staging);
+    auto features = features_of<E>(fit, head, fit.inputs(head), tokens, tiles, shared.staging);
 
     typename E::Real exists[E::kRows];
     for_rows<E>([&](int r) { exists[r] = E::has_token(tokens, r) ? E::splat(1) : E::splat(0); });

@@ -18,26 +18,31 @@ inline constexpr float kLargestResidual = 3;
 // An `input` is a slice of the result or, after those, of q.
 struct Fit {
   Fit(Arena& arena, const Call& call, const Output& out, const ProbeSet& probes,
-      const Table<uint32_t>& budgets, uint32_t all_pairs)
+      const DenseHeads& dense)
       : heads(call.heads.queries),
         slices(call.slices()),
         out(out),
         queries(call.queries.tensor),
         probe_tokens(probes.tokens),
+        dense(dense),
         scales(arena, heads, 2 * slices),
         offsets(arena, heads, 2 * slices, kLandmarks),
         units(arena, heads, slices),
-        tiles_(arena, heads, 3 * slices, kSliceSize),
-        budgets_(budgets),
-        all_pairs_(all_pairs) {}
+        tiles_(arena, heads, 3 * slices, kSliceSize) {}
 
-  RDNA35_INLINE bool is_dense(int head) const { return *budgets_(head) == all_pairs_; }
+  struct Inputs {
+    OutputRows result;
+    InputRows queries;
+    int slices;
 
-  RDNA35_INLINE InputRows rows(int head, int input) const {
-    const OutputRows result = rows_of(out, head);
-    return input < slices
-               ? InputRows{result.data, result.stride, result.dim}.from_channel(input * kSlice)
-               : rows_of(queries, head).from_channel((input - slices) * kSlice);
+    RDNA35_INLINE InputRows operator[](int input) const {
+      return input < slices
+                 ? InputRows{result.data, result.stride, result.dim}.from_channel(input * kSlice)
+                 : queries.from_channel((input - slices) * kSlice);
+    }
+  };
+  RDNA35_INLINE Inputs inputs(int head) const {
+    return {rows_of(out, head), rows_of(queries, head), slices};
   }
 
   // Keys: the landmarks, centred and scaled.
@@ -55,14 +60,13 @@ struct Fit {
   Output out;
   Input queries;
   Table<int> probe_tokens;
+  DenseHeads dense;
   Table<float> scales;   // [head][input], from a product to its part of a feature
   Table<float> offsets;  // [head][input][landmark], what that part gains
   Table<float> units;    // [head][slice], the mean length of the probes' residuals
 
  private:
   Table<Bits16> tiles_;
-  Table<uint32_t> budgets_;
-  uint32_t all_pairs_;
 };
 
 // The fit's kernels read and write rows while their stream runs, so its spare tile will not do.
@@ -75,6 +79,7 @@ struct StreamAndStaging {
 // The stream must yield the head's landmarks next.
 template <class E, class Tiles>
 RDNA35_INLINE Fragment<E, kLandmarks> features_of(const Fit& fit, int head,
+                                                  const Fit::Inputs& inputs,
                                                   const typename E::Tokens& tokens, Tiles& tiles,
                                                   Bits16* staging) {
   Fragment<E, kLandmarks> features{};
@@ -84,7 +89,7 @@ RDNA35_INLINE Fragment<E, kLandmarks> features_of(const Fit& fit, int head,
     for_columns<E>([&](int slot, int, int column) {
       offsets.owned[slot] += fit.offsets(head, input)[column];
     });
-    const auto rows = E::load_queries(staging, fit.rows(head, input), tokens);
+    const auto rows = E::load_queries(staging, inputs[input], tokens);
     auto products = E::scores(rows, tiles.next(), [&] { tiles.refill(); });
     for_elements<E, kLandmarks>(
         [&](int r, int e) { features.at(r, e) += scale * products.at(r, e); });

@@ -3,6 +3,7 @@
 
 #include "core/methods/probed/tail_sketches.h"
 #include "core/stages/risk_cut.h"
+#include "core/stages/sinks.h"
 
 namespace rdna35 {
 
@@ -30,6 +31,7 @@ struct ForecastJob {
   TailSketches sketches;
   Table<float> bias;
   RiskTable risks;
+  Sinks sinks;
   Table<float> errors;  // [query head][level][probe], sketches; the last row is the result's own
 
   int64_t items() const { return int64_t{heads.queries} * kFitProbes / kRun; }
@@ -46,12 +48,12 @@ struct Forecast {
   struct alignas(kAlignment) Term {
     float value;                      // the block's part of the result
     float value_change, mass_change;  // if it is left to the tail
-    float height;                     // of its risk, in ramps
+    float rank;
   };
   struct Shared {
     Term terms[kBlocks][kProbes];
     ProbeSet::Total totals[kProbes];
-    float cuts[Levels::kCount];  // in ramps
+    Blend cuts[Levels::kCount];
   };
 
   // A thread sums up one level of one probe.
@@ -60,7 +62,7 @@ struct Forecast {
     const int head = item / kRuns, first_probe = item % kRuns * kProbes;
     prepare(job, head, first_probe, shared);
     Term sums[kOwned] = {};
-    for (int first = 0; first < job.sightings.rows; first += kBlocks) {
+    for (int first = 0; first < job.sightings.blocks.rows; first += kBlocks) {
       E::sync();
       RDNA35_UNROLL
       for (int start = 0; start < kBlocks * kProbes; start += E::kThreads) {
@@ -84,19 +86,16 @@ struct Forecast {
   }
 
  private:
-  // A pair up to this many bins above a cut still counts a little. The forecast, and so the budget,
-  // then moves smoothly with the input, and guidance finds no jump to amplify.
-  static constexpr float kRamp = 4;
-
   RDNA35_INLINE static void prepare(const Job& job, int head, int first_probe, Shared& shared) {
     for (int probe = E::thread(); probe < kProbes; probe += E::kThreads) {
       shared.totals[probe] = job.probes.template total<E>(head, first_probe + probe);
     }
-    float cuts[Levels::kCount / E::kWaves];
+    Blend cuts[Levels::kCount / E::kWaves];
     RDNA35_UNROLL
     for (int i = 0; i < Levels::kCount / E::kWaves; ++i) {
       const int pairs = Levels::pairs(Levels::share(i * E::kWaves + E::wave()), job.risks, head);
-      cuts[i] = RiskCut<E>(job.risks.histogram_of(head), pairs).height() / kRamp + 1;
+      cuts[i] = RiskCut<E>(job.risks.histogram_of(head), pairs)
+                    .blend(job.sinks.template blend_width<E>(head));
     }
     RDNA35_UNROLL
     for (int i = 0; i < Levels::kCount / E::kWaves; ++i) {
@@ -108,30 +107,30 @@ struct Forecast {
   RDNA35_INLINE static Term term(const Job& job, int head, int probe, int block,
                                  ProbeSet::Total total) {
     const int key_head = job.heads.key_head_of(head);
-    const int sparse = smaller(block, job.risks.bins.columns - 1);
-    const Sighting seen = job.sightings(head, smaller(block, job.sightings.rows - 1))[probe];
+    const int sparse = smaller(block, job.risks.ranks.columns - 1);
+    const Sighting seen =
+        job.sightings.blocks(head, smaller(block, job.sightings.blocks.rows - 1))[probe];
     const float* const means = job.sketches.means(key_head, probe & (job.sketches.means.rows - 1));
     const float tail_value =
         means[sparse] + *job.sketches.trusts(key_head) * *job.sketches.linear_terms(head, probe);
     const float tail_mass =
         total.share<E>(seen.mean_logit + job.bias(head)[sparse] * job.log2_scale);
-    const float height =
-        job.risks.bins(head, ProbePlaces{unsigned(job.risks.bins.rows)}.block(probe))[sparse] /
-        kRamp;
+    const float rank = job.risks.ranks(head, ProbePlaces{unsigned(job.risks.ranks.rows)}.block(
+                                                 ProbePlaces::stratum(probe)))[sparse];
     const float unit = total.share<E>(seen.peak), value = unit * seen.value;
-    return {block < job.sightings.rows ? value : 0,
+    return {block < job.sightings.blocks.rows ? value : 0,
             block == sparse ? tail_mass * tail_value - value : 0,
-            block == sparse ? tail_mass - unit * seen.mass : 0, height};
+            block == sparse ? tail_mass - unit * seen.mass : 0, rank};
   }
 
   RDNA35_INLINE static void add_terms(int index, const Shared& shared, Term& sum) {
     constexpr int kInFlight = 8;
-    const float cut = shared.cuts[index / kProbes];
+    const Blend blend = shared.cuts[index / kProbes];
     for (int first = 0; first < kBlocks; first += kInFlight) {
       RDNA35_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
         const Term term = shared.terms[first + i][index % kProbes];
-        const float left_out = smaller(larger(cut - term.height, 0.0f), 1.0f);
+        const float left_out = 1 - blend.exact_share(term.rank);
         sum.value += term.value;
         sum.value_change += left_out * term.value_change;
         sum.mass_change += left_out * term.mass_change;

@@ -25,8 +25,8 @@ struct Landmarks {
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const Fit& fit = job.fit;
     const int inputs = 2 * fit.slices, head = item / inputs, input = item % inputs;
-    if (fit.is_dense(head)) return;
-    const InputRows rows = fit.rows(head, input);
+    if (fit.dense.has(head)) return;
+    const InputRows rows = fit.inputs(head)[input];
     const auto tokens = E::tokens([&](int row) { return *fit.probe_tokens(head, row); });
     E::template gather_keys<kSlice>(shared.tile, rows, tokens);
     E::mark_present(tokens, &shared.present);

@@ -1,4 +1,4 @@
-// Looks up the tokens of the fit's probes. An item is a head.
+// Marks the rows of each sparse query block that are the fit's probes. An item is a run of blocks.
 #pragma once
 
 #include "core/methods/probed/probe_set.h"
@@ -6,11 +6,11 @@
 namespace rdna35 {
 
 struct PlacingJob {
-  int heads = 0;
-  BlockLayout layout = {};
-  Table<int> tokens = {};
+  static constexpr int kRun = 128;
 
-  int64_t items() const { return heads; }
+  Table<uint64_t> probe_rows = {};  // [0][sparse block]
+
+  int64_t items() const { return ceil_div(probe_rows.rows, kRun); }
 };
 
 template <class E>
@@ -19,10 +19,16 @@ struct Placing {
   using Job = PlacingJob;
   struct Shared {};
 
-  RDNA35_INLINE static void run(const Job& job, int head, Shared&) {
-    const ProbePlaces places{unsigned(job.layout.sparse_blocks)};
-    for (int probe = E::thread(); probe < kFitProbes; probe += E::kThreads) {
-      *job.tokens(head, probe) = job.layout.token(places.block(probe), places.row(probe));
+  RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
+    const ProbePlaces places{unsigned(job.probe_rows.rows)};
+    const int end = smaller((item + 1) * Job::kRun, job.probe_rows.rows);
+    for (int block = item * Job::kRun + E::thread(); block < end; block += E::kThreads) {
+      uint64_t rows = 0;
+      for (unsigned stratum = block * kFitProbes / places.blocks;
+           stratum * places.blocks < (block + 1u) * kFitProbes; ++stratum) {
+        if (places.block(stratum) == block) rows |= uint64_t{1} << places.row(stratum);
+      }
+      *job.probe_rows(0, block) = rows;
     }
   }
 };

@@ -5,17 +5,15 @@
 namespace rdna35 {
 namespace {
 
-// hyd's bits depend on its chunks, so those stay. These keep a GPU busier on a picture.
-Chunks short_chunks(const Call& call) {
-  constexpr int kMaxChunks = 64;
-  const int blocks = call.keys.layout.blocks;
-  return Chunks::of_length(blocks, std::max<int64_t>(call.width / 7, ceil_div(blocks, kMaxChunks)));
-}
+// Of the tolerance, for the error of 8 bits. Guidance amplifies it, as it does any rounding.
+constexpr float kRoundingShare = 0.2f;
+// Below this few heads would pass, and the others would be packed twice.
+constexpr float kLeastToleranceToRound = 0.04f;
 
 struct Routed {
   AttentionJob attention;
-  Table<uint32_t> budgets;
-  uint32_t all_pairs;
+  DenseHeads dense;
+  Table<uint64_t> probe_rows;
 };
 
 Routed plan_routes(Plan& plan, const Call& call, const Output& out, const ProbeSet& probes,
@@ -24,59 +22,77 @@ Routed plan_routes(Plan& plan, const Call& call, const Output& out, const ProbeS
   const int key_blocks = call.keys.layout.sparse_blocks;
   const PackedKeys packed(plan, call);
   const Summary summary(plan, call, call.keys.layout.blocks);  // risks need the exact blocks too
-  const Covariances covariances(plan, call, short_chunks(call));
+  const Covariances covariances(plan, call, Chunks{probes.chunk_blocks, probes.chunks});
   const QuerySpreads query_spreads(plan, call);
   const Table<float> key_spreads(plan, key_heads, key_blocks);
-  const Sightings sightings(plan, heads, call.keys.layout.blocks, kFitProbes);
+  const Sightings sightings(plan, call, probes);
   const TailBias bias(plan, call, summary, TailBias::Each::kQueryHead);
   const TailSketches sketches(plan, call);
-  const Sinks sinks{{plan, heads, 1}, packed};
+  const Sinks sinks{{plan, heads, 1}, call.keys};
   const RiskTable risks(plan, call, 1);
   const Table<float> errors(plan, heads, Levels::kCount + 1, kFitProbes);
   const Table<uint32_t> budgets(plan, heads, 1);
-  const Routes routes(plan, call);
+  Routes routes(plan, call);
+  const Table<uint64_t> probe_rows(plan, 1, call.queries.layout.sparse_blocks);
   const Table<int> head_order(plan, heads, 1);
+
+  RoundedKeys rounded;
+  Table<float> damage;
+  Table<uint64_t> roundable;
+  if (may_round(call.width) && tolerance >= kLeastToleranceToRound) {
+    rounded = {plan, call, packed};
+    damage = {plan, heads, key_blocks};
+    roundable = {plan, heads, routes.bits.columns};
+    routes.rounded = {plan, heads, call.queries.layout.sparse_blocks, key_blocks};
+  }
 
   KeyStatisticsJob keys(call, packed, summary, covariances);
   keys.value_means = {plan, key_heads, key_blocks, call.width};
+  keys.rounded = rounded;
   keys.measures_values = true;
 
-  plan.add(StatisticsJob(keys, {call.queries, heads, {}, {}, query_spreads},
-                         {heads, call.queries.layout, probes.tokens}));
-  plan.add(FusedJob(ProbesJob(call, packed, probes, sightings),
-                    FirstOrderJob(call, covariances, summary),
-                    KeySpreadsJob{key_heads, packed.present, covariances, key_spreads},
-                    ClearingJob(risks.histograms, heads), ClearingJob(sinks.best, heads)));
-  plan.add(FusedJob(LinearSketchesJob{call.heads, call.queries.tensor, call.scale.natural, summary,
-                                      probes.tokens, sketches.linear_terms},
-                    MeanSketchesJob{key_heads, keys.value_means, sketches.means},
-                    OutliersJob{key_heads, key_spreads, sketches.trusts},
-                    OutliersJob{heads, query_spreads.parts},
-                    BiasesJob{call.heads, call.scale.log2, packed.present, probes, sightings,
-                              bias.table, sinks}));
-  plan.add(RisksJob(call, summary, bias, query_spreads, key_spreads, risks, sinks));
+  plan.add(ProbingJob({keys, {call, probes, sightings}, int64_t{key_heads} * probes.chunks},
+                      {call.queries, heads, {}, {}, query_spreads}, {probe_rows},
+                      {risks.histograms, heads}, {sinks.best, heads}));
+  plan.add(FusedJob(
+      KeyOutliersJob{{key_heads, packed.present, covariances, key_spreads}, sketches.trusts},
+      QueryOutliersJob{heads, query_spreads}, FirstOrderJob(call, covariances, summary),
+      MeanSketchesJob{key_heads, keys.value_means, sketches.means},
+      BiasesJob{call.heads, call.scale.log2, packed.present, probes, sightings, bias.table, sinks},
+      DamageJob{call.heads, call.scale.natural, probes, sightings, rounded, damage}));
+  plan.add(FusedJob(RisksJob(call, summary, bias, query_spreads, key_spreads, risks, sinks),
+                    LinearSketchesJob{call.heads, call.queries.tensor, call.scale.natural, summary,
+                                      probes.tokens, sketches.linear_terms}));
   plan.add(ForecastJob{call.heads, call.scale.log2, probes, sightings, sketches, bias.table, risks,
-                       errors});
-  plan.add(BudgetsJob{tolerance, errors, risks, budgets});
-  plan.add(FusedJob(RiskRoutingJob{{call, packed, routes}, risks, 0, budgets},
-                    OrderingJob{heads, budgets, head_order}));
+                       sinks, errors});
+  plan.add(FusedJob(BudgetsJob{tolerance, errors, risks, sinks, budgets},
+                    PrecisionJob{call.heads, call.width, tolerance * kRoundingShare, packed.present,
+                                 query_spreads, rounded.steps, damage, roundable}));
+  plan.add(FusedJob(BlendedRoutingJob{{call, packed, routes}, risks, sinks, budgets, roundable},
+                    OrderingJob{heads, budgets, head_order},
+                    PackingJob{rounded.in_place ? heads : 0, call.width, call.keys, call.values,
+                               packed, roundable}));
   const Tail tail{
       .summary = summary, .bias = bias, .term = Tail::Term::kDamped, .trusts = sketches.trusts};
-  return {{call, packed, routes, out, tail, head_order}, budgets, uint32_t(risks.pairs())};
+  AttentionJob attention(call, packed, routes, out, tail, head_order);
+  attention.rounded = rounded;
+  attention.ranks = risks.ranks;
+  return {attention, {budgets, uint32_t(risks.pairs())}, probe_rows};
 }
 
 void plan_fit(Plan& plan, const Call& call, const ProbeSet& probes, const Routed& routed) {
   const Output& out = routed.attention.out;
-  const Fit fit(plan, call, out, probes, routed.budgets, routed.all_pairs);
+  const Fit fit(plan, call, out, probes, routed.dense);
   const Table<Bits16> features(plan, fit.heads, kFeatureTiles, kSliceSize);
   ProbeResiduals residuals(plan, call, probes);
   residuals.values = {plan, fit.heads, fit.slices, kFitProbes * kSlice};
 
-  plan.add(FusedJob(LandmarksJob{fit}, ResidualsJob{probes, out, residuals}));
+  plan.add(FusedJob(LandmarksJob{fit}, ResidualsJob{probes, out, residuals, routed.dense}));
   plan.add(FeaturesJob{fit, features});
-  plan.add(SolveJob{fit, features, residuals});
-  plan.add(RefinementJob{fit, call.queries.layout, routed.attention.routes.lengths});
-  plan.add(SubstitutionJob{probes, out});
+  plan.add(
+      FusedJob(SolveJob{fit, features, residuals}, SubstitutionJob{probes, out, routed.dense}));
+  plan.add(
+      RefinementJob{fit, call.queries.layout, routed.attention.routes.lengths, routed.probe_rows});
 }
 
 RowMasses row_masses(Arena& arena, const Call& call) {
@@ -92,7 +108,7 @@ void plan_report(Plan& plan, const Call& call, const AttentionJob& attention,
 
   plan.add(SamplingJob{call.queries, attention.out, attention.masses, attention.tail_masses,
                        probes.tokens, weights, probes.heads});
-  plan.add(ProbingJob(ProbesJob(call, attention.packed, probes), {call, {}, {}}, {}, {}, {}));
+  plan.add(ProbingJob({{}, {call, probes}, 1}, {}, {}, {}, {}));
   plan.add(ResidualsJob{probes, attention.out, residuals});
   plan.add(
       ReportingJob{probes.heads, attention.routes.lengths, report, residuals.squares, weights});

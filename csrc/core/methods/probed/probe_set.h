@@ -13,11 +13,11 @@ inline constexpr int kLeastProbedBlocks = 48;
 
 // Where the fit's probes are. Each run of 64 is spread over all the sparse blocks.
 struct ProbePlaces {
-  RDNA35_INLINE int block(int probe) const {
-    return (stratum(probe) * blocks + stratum(probe) * 40503 % blocks) / kFitProbes;
+  RDNA35_INLINE int block(unsigned stratum) const {
+    return (stratum * blocks + stratum * 40503 % blocks) / kFitProbes;
   }
-  RDNA35_INLINE int row(int probe) const {
-    return (27 * stratum(probe) + (scrambled(block(probe)) >> 26)) % kBlock;
+  RDNA35_INLINE int row(unsigned stratum) const {
+    return (27 * stratum + (scrambled(block(stratum)) >> 26)) % kBlock;
   }
   RDNA35_INLINE static unsigned stratum(int probe) {
     return probe % kQueryRows * (kFitProbes / kQueryRows) + probe / kQueryRows;
@@ -31,6 +31,7 @@ struct ProbeSet {
       : heads(call.heads.queries),
         count(count),
         chunks(count <= 2 * kFitProbes ? kMaxChunks : 2),
+        chunk_blocks(ceil_div(call.keys.layout.blocks, chunks)),
         width(call.width),
         tokens(arena, heads, count),
         log2_masses(arena, heads, count, chunks),
@@ -63,12 +64,21 @@ struct ProbeSet {
   }
 
   // There are few probes, so the keys are shared out to make enough workgroups.
-  static constexpr int kMaxChunks = 5;
+  static constexpr int kMaxChunks = 7;
+  static_assert(kMaxChunks * (kMaxChunks - 1) < kLeastProbedBlocks, "no chunk may be empty");
 
-  int heads, count, chunks, width;
+  int heads, count, chunks, chunk_blocks, width;
   Table<int> tokens;         // [query head][probe], or kNoToken
   Table<float> log2_masses;  // [query head][probe][chunk]
   Table<float> results;      // [query head][probe][chunk, channel]
+};
+
+// The heads whose budget is every pair. They need no fit.
+struct DenseHeads {
+  Table<uint32_t> budgets = {};  // [query head]; without it, no head is
+  uint32_t all_pairs = 0;
+
+  RDNA35_INLINE bool has(int head) const { return budgets && *budgets(head) == all_pairs; }
 };
 
 // A probe's dense result, joined from its chunks.
@@ -105,6 +115,17 @@ struct alignas(kAlignment) Sighting {
   float mass;   // the sum of the weights
   float value;  // the sketch of the weighted sum of the values
 };
-using Sightings = Table<Sighting>;  // [query head][key block][probe]
+
+struct Sightings {
+  Sightings() = default;
+  Sightings(Arena& arena, const Call& call, const ProbeSet& probes)
+      : blocks(arena, probes.heads, call.keys.layout.blocks, kFitProbes),
+        results(arena, probes.heads, probes.chunks, kFitProbes),
+        query_squares(arena, probes.heads, kFitProbes) {}
+
+  Table<Sighting> blocks;      // [query head][key block][probe]
+  Table<float> results;        // [query head][chunk][probe], the sketch of the probe's result there
+  Table<float> query_squares;  // [query head][probe]
+};
 
 }  // namespace rdna35

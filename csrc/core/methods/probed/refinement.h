@@ -10,6 +10,7 @@ struct RefinementJob {
   Fit fit;
   BlockLayout layout;
   Table<RouteLength> routes;
+  Table<uint64_t> probe_rows;  // which are exact by now
 
   int64_t items() const { return int64_t{fit.heads} * layout.sparse_blocks; }
 };
@@ -28,8 +29,13 @@ struct Refinement {
     const int head = item % fit.heads, block = item / fit.heads;
     if (E::uniform_load(&job.routes(head, block)->left_out) == 0) return;
     Tiles tiles(shared.ring, {fit.all(head)});
-    const auto tokens = E::tokens([&](int row) { return job.layout.token(block, row); });
-    auto features = features_of<E>(fit, head, tokens, tiles, shared.staging);
+    const uint64_t probes = E::uniform_load(job.probe_rows(0, block));
+    const auto tokens = E::tokens([&](int row) {
+      const int token = job.layout.token(block, row);
+      return probes >> row & 1 ? kNoToken : token;
+    });
+    const Fit::Inputs inputs = fit.inputs(head);
+    auto features = features_of<E>(fit, head, inputs, tokens, tiles, shared.staging);
     const auto weights = E::weights([&](int r, int e) { return features.at(r, e); });
 
     for (int slice = 0; slice < fit.slices; ++slice) {
@@ -37,11 +43,11 @@ struct Refinement {
       Fragment<E, kSlice> sum{};
       E::add_weighted(sum, weights, tiles.next(), [&] { tiles.refill(); });
       limit_rows<E>(sum, kLargestResidual);
-      auto result = E::widen(E::load_queries(shared.staging, fit.rows(head, slice), tokens));
+      auto result = E::widen(E::load_queries(shared.staging, inputs[slice], tokens));
       for_elements<E, kSlice>([&](int r, int e) {
         result.at(r, e) = in_range<E>(result.at(r, e) + unit * sum.at(r, e));
       });
-      E::store(shared.staging, rows_of(fit.out, head).from_channel(slice * kSlice), tokens, result);
+      E::store(shared.staging, inputs.result.from_channel(slice * kSlice), tokens, result);
     }
   }
 };

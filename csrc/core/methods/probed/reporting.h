@@ -27,7 +27,7 @@ struct Reporting {
     for_waves<E>(item, job.heads, [&](int head) {
       float kept = 0, left_out = 0, residual = 0, exact = 0;
       for (int block = E::lane(); block < job.routes.rows; block += E::kLanes) {
-        kept += job.routes(head, block)->blocks;
+        kept += job.routes(head, block)->blocks + job.routes(head, block)->rounded;
         left_out += job.routes(head, block)->left_out;
       }
       for (int i = E::lane(); i < job.squares.rows * job.squares.columns; i += E::kLanes) {

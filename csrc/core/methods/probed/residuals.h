@@ -22,6 +22,7 @@ struct ResidualsJob {
   ProbeSet probes;
   Output out;
   ProbeResiduals residuals;
+  DenseHeads skipped = {};
 
   int64_t items() const { return int64_t{probes.heads} * probes.count / kMaxWaves; }
 };
@@ -34,12 +35,13 @@ struct Residuals {
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
     const int runs = job.probes.count / kMaxWaves;
+    if (job.skipped.has(item / runs)) return;
     for_waves<E>(item % runs, job.probes.count, [&](int probe) { find(job, item / runs, probe); });
   }
 
  private:
   RDNA35_INLINE static void find(const Job& job, int head, int probe) {
-    const auto& [probes, out, residuals] = job;
+    const auto& [probes, out, residuals, skipped] = job;
     const int token = *probes.tokens(head, probe);
     const ExactResult<E> result(probes, head, probe);
     const Bits16* const row = rows_of(out, head)[larger(token, 0)];

@@ -31,7 +31,7 @@ struct Solve {
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const int head = item / job.fit.slices, slice = item % job.fit.slices;
-    if (job.fit.is_dense(head)) return;
+    if (job.fit.dense.has(head)) return;
     Tiles tiles(shared.ring, {{job.features(head), kFeatureTiles, kSliceSize}});
     find_factors(job, head, slice, shared);
 
@@ -112,25 +112,31 @@ struct Solve {
       const bool mine = index >= first;
       RDNA35_UNROLL
       for (int i = 0; i < kLandmarks; ++i) {
-        const float value = shared.rows[index % kQueryRows][i] + (i == index ? kJitter : 0);
+        float value = shared.rows[index % kQueryRows][i];
+        if (first == 0) {
+          value = (value + shared.rows[i][index % kQueryRows]) / 2 + (i == index ? kJitter : 0);
+        }
         vector[i] = mine ? value : vector[i];
       }
     });
   }
 
-  // Gauss-Jordan. The equations rotate by one at each step, so that the pivot's is always the first
-  // and no register is indexed by a variable.
+  // Gauss-Jordan, as sweeps. Those keep the matrix symmetric, so the pivot's column is the element
+  // that each column has in the pivot's equation. The equations rotate by one at each step, so that
+  // this is always the first and no register is indexed by a variable.
   RDNA35_INLINE static void eliminate(Vector (&vectors)[kOwned], Shared& shared) {
     for (int step = 0; step < kLandmarks; ++step) {
       Vector& pivot = shared.pivots[step % 2];
       for_owned(vectors, [&](int index, Vector& vector) {
+        if (index < kLandmarks) pivot[unsigned(index - step) % kLandmarks] = vector[0];
         if (index != step) return;
         RDNA35_UNROLL
-        for (int i = 0; i < kLandmarks; ++i) pivot[i] = vector[i];
+        for (int i = 0; i < kLandmarks; ++i) vector[i] = i == 0 ? -1 : 0;
       });
       E::sync();
+      const float inverse = 1 / pivot[0];
       for_owned(vectors, [&](int, Vector& vector) {
-        const float multiple = vector[0] / pivot[0];
+        const float multiple = vector[0] * inverse;
         RDNA35_UNROLL
         for (int i = 1; i < kLandmarks; ++i) vector[i - 1] = vector[i] - multiple * pivot[i];
         vector[kLandmarks - 1] = multiple;

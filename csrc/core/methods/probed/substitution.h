@@ -9,6 +9,7 @@ namespace rdna35 {
 struct SubstitutionJob {
   ProbeSet probes;
   Output out;
+  DenseHeads skipped;
 
   int64_t items() const { return int64_t{probes.heads} * kFitProbes / kMaxWaves; }
 };
@@ -17,12 +18,12 @@ template <class E>
 struct Substitution {
   using Engine = E;
   using Job = SubstitutionJob;
-  static constexpr bool kWaitsForMemory = true;
   struct Shared {};
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
     constexpr int kRuns = kFitProbes / kMaxWaves;
     const int head = item / kRuns;
+    if (job.skipped.has(head)) return;
     for_waves<E>(item % kRuns, kFitProbes, [&](int probe) {
       const int token = *job.probes.tokens(head, probe);
       const ExactResult<E> exact(job.probes, head, probe);
