@@ -37,7 +37,7 @@ class Shape:
         picture = picture_like(self.batch, self.heads, self.grid, self.dim, device)
         ends = self.noise(device), [F.pad(x, (0, 0, self.prompt, 0)) for x in picture]
         low, high = 0.0, 1.0
-        for _ in range(10):
+        for _ in range(16):
             clarity = (low + high) / 2
             q, k, v = (noise.lerp(clear, clarity) for noise, clear in zip(*ends, strict=True))
             report = rdna35_native.attention_report(q, k, v, **self.layout, check_rows=128)

@@ -273,7 +273,9 @@ def attention(
     left_out = ((1 - exact_share) * call.usable.sum((2, 3))).round().long()[..., None]
     cut = F.pad(rank.sort().values, (1, 0), value=-math.inf).gather(2, left_out)
     blend = call.usable.double()
-    blend[..., :rows, :columns] *= ((rank - cut) / 128).clamp(0, 1).unflatten(2, (rows, columns))
+    ramp = 32 * (4 + 20 * share**4 * (share > 0.2))[..., 0]
+    exact_part = ((rank - cut) / ramp).clamp(0, 1)
+    blend[..., :rows, :columns] *= torch.unflatten(exact_part, 2, (rows, columns))
 
     linear = _slices(call.q @ call.first_order, call.value_spread[:, :, None])
     usual = (call.key_spread * ~outlying).sum(-1, True) / call.key_spread.sum(-1, True)

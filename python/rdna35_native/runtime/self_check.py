@@ -144,10 +144,11 @@ def _attention(short: Case) -> Iterator[Check]:
 
 def _attention_to_noise(case: Case) -> Iterator[Check]:
     """It needs every block, and a GPU takes those in 8 bits."""
-    q = case.on_device[0]
-    qkv = gaussian((1, 1, math.prod(LONG_GRID), q.shape[-1]), q.dtype, torch.device("cpu"))
-    out = ops.attention(*(x.to(q.device) for x in qkv)).cpu()
-    error = relative_l2(out, F.scaled_dot_product_attention(*(x.float() for x in qkv)))
+    like = case.on_device[0]
+    qkv = gaussian((1, 1, math.prod(LONG_GRID), like.shape[-1]), like.dtype, torch.device("cpu"))
+    out = ops.attention(*(x.to(like.device) for x in qkv)).cpu()
+    q, k, v = (x.float() for x in qkv)
+    error = relative_l2(out, F.scaled_dot_product_attention(q, k, v))
     yield case.check("attention to noise", error.item(), ops.DEFAULT_TOLERANCE / 5)
 
 
