@@ -35,11 +35,11 @@ PROBED_CEILINGS = {
     "RiskSurvey": (222, 140, 43, 665),
     "Forecast": (201, 211, 38, 385),
     "Choices": (3, 3, 1, 21),
-    "ProbedRouting": (12, 12, 0, 19),
+    "ProbedRouting": (14, 14, 0, 19),
     "Attention": (3720, 1580, 541, 9400),
-    "FitInputs": (80, 74, 4, 1240),
+    "FitInputs": (82, 82, 4, 1240),
     "Features": (46, 26, 10, 312),
-    "Solving": (139, 109, 50, 1250),
+    "Solving": (155, 132, 50, 1270),
     "Refinement": (890, 485, 176, 4090),
 }
 

@@ -24,6 +24,15 @@ void InFlight::issue(const Instruction& instruction) {
   any_awaited_ = true;
 }
 
+void InFlight::hold_lds_place() {
+  static const Instruction loading_nothing = [] {
+    Instruction instruction;
+    instruction.loads = true;
+    return instruction;
+  }();
+  queues_[kLdsQueue].push_back(&loading_nothing);
+}
+
 void InFlight::wait(Queue queue, size_t allowed) {
   auto& instructions = queues_[queue];
   if (instructions.size() <= allowed || (allowed > 0 && !returns_in_order(queue))) return;

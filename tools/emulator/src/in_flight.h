@@ -13,6 +13,7 @@ class InFlight {
   void check_and_issue(const Instruction& instruction) {
     if (any_awaited_ && instruction.used.intersects(awaited_)) fail();
     if (instruction.queue != kNoQueue) issue(instruction);
+    if (instruction.flat) hold_lds_place();
   }
 
   // Returns once at most `allowed` instructions of the queue are in flight.
@@ -25,6 +26,7 @@ class InFlight {
 
  private:
   [[noreturn]] static void fail();
+  void hold_lds_place();
   void issue(const Instruction& instruction);
 
   std::vector<const Instruction*> queues_[kNoQueue];  // Oldest first.

@@ -108,6 +108,7 @@ struct Instruction {
   Category category = Category::kScalar;
   Queue queue = kNoQueue;
   bool loads = false;  // Operand 0 arrives when `queue` is waited for.
+  bool flat = false;   // It also takes a place in the LDS queue, which waits count on.
   bool clamp = false;
   f32 output_scale = 1;
   i32 immediates[2] = {};  // Address offsets, wait counts or flags, as `execute` defines.

@@ -166,6 +166,7 @@ Decoder vector_decoder(Space space, Execute execute, bool loads, bool stores,
     instruction.execute = execute;
     instruction.loads = loads;
     const bool flat = space == Space::kGlobal && syntax.operands.size() == 1u + loads + stores;
+    instruction.flat = flat;
     if (flat) syntax.operands.emplace_back();  // no scalar base
     instruction.queue = space == Space::kLds ? kLdsQueue : loads ? kVectorMemoryQueue : kNoQueue;
     decode_access(instruction, syntax, loads + 1 + stores + (space != Space::kLds));
