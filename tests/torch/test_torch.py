@@ -115,6 +115,15 @@ def test_several_threads(device):
         assert torch.equal(got, model(*inputs))
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_a_signal_ends_a_long_call_on_the_cpu():
     """Left alone, this call would take many minutes."""
     x = torch.zeros(1, 1, rdna35.MAX_TOKENS, 8, dtype=BF16)
