@@ -12,16 +12,18 @@ endfunction()
 
 # The portable build comes before the others, so that the linker keeps its copy of anything shared.
 rdna35_objects(rdna35_host
-  core/host/api.cpp core/host/checks.cpp core/host/plan.cpp core/stages/block_layout.cpp
+  core/host/api.cpp core/host/checks.cpp core/host/plan.cpp core/stages/placement.cpp
   core/methods/anchored/plan.cpp core/methods/dense/plan.cpp core/methods/grouped/plan.cpp
   core/methods/hyd/plan.cpp core/methods/probed/plan.cpp
   cpu/isas.cpp cpu/threads.cpp cpu/portable.cpp)
 target_compile_options(rdna35_host PRIVATE -ffp-contract=fast -fno-math-errno)
 target_link_libraries(rdna35_host PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_sources(rdna35_host PRIVATE platform/$<IF:$<BOOL:${WIN32}>,windows,linux>.cpp)
+# Without bf16 instructions the products take most of the time, and -O3 would only slow the build.
+set_source_files_properties(cpu/portable.cpp PROPERTIES COMPILE_OPTIONS -O2)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(rdna35_host PRIVATE cpu/avx2.cpp cpu/avx512.cpp)
-  set_source_files_properties(cpu/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(cpu/avx2.cpp PROPERTIES COMPILE_OPTIONS "-O2;-mavx2;-mfma")
   set_source_files_properties(cpu/avx512.cpp PROPERTIES COMPILE_OPTIONS
     "-mfma;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512bf16")
 endif()

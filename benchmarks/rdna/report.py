@@ -26,7 +26,7 @@ from tables import Row, print_table
 
 PAGE = Path(__file__).parents[2] / "docs/internals/rdna-model.md"
 CPU = torch.device("cpu")
-EXACT_SHARE = 0.11
+EXACT_SHARE = 0.13
 MAIN_TARGETS = "gfx1151", "gfx1201"
 
 

@@ -49,6 +49,8 @@ concept HasWorkgroup = requires(uint32_t* counter, const int* constant, bool (*t
   { E::mask_of(test) } -> std::same_as<uint64_t>;  // [wave] bit i is test(i)
   // [wave] The lanes share the address, and nothing in this launch writes there.
   { E::uniform_load(constant) } -> std::same_as<int>;
+  // [wave] The same for so many words, one after another. It stays at the last.
+  { typename E::WordReader{counter, 1}.next() } -> std::same_as<uint32_t>;
   E::atomic_add(counter, 1u);  // in shared or global memory
   E::atomic_max(counter, 1u);
 };
@@ -106,6 +108,7 @@ concept MovesRows = requires(Bits16* tile, Bits16* staging, InputRows in, Output
   { E::tokens(token_of) } -> std::same_as<typename E::Tokens>;  // token_of(row)
   E::has_token(tokens, 0) ? E::splat(1) : E::splat(0);          // for one of the thread's rows
   E::mark_present(tokens, shared_mask);  // a bit for each row that has a token
+  E::prefetch(in, tokens);               // a hint that these rows are about to be read
   // Into shared memory, and complete after await_gathers(), which is also a barrier. With
   // kAsyncGathers the thread goes on meanwhile, so it pays to gather ahead.
   E::template gather_keys<E::kWidth>(tile, in, tokens);
@@ -156,14 +159,15 @@ template <class E, class Signed = typename E::template Bytes<kSlice, true>,
           class Unsigned = typename E::template Bytes<kSlice, false>>
 concept MultipliesBytes = requires(Signed bytes, Unsigned weights, float (*element)(int), int r,
                                    Bits16* panel, Bits16* staging, Idle meanwhile,
-                                   typename E::template Stream<TileRuns> stream) {
+                                   typename E::template Stream<TileRuns>& stream) {
   requires std::same_as<typename E::Real, float>;
   { E::wave_max(1.0f) } -> std::same_as<float>;  // [wave] of numbers not below 0
   requires !E::kAsyncGathers || requires { E::queries_in(staging); };  // a tile of keys as Queries
   E::set_row(bytes, r, element);                       // rounds element(e), which must fit
   { E::byte_sum(weights, r) } -> std::same_as<float>;  // of this thread's elements
   E::store_panel(staging, panel, bytes);               // [workgroup] staging is a panel here
-  stream.refill(stream.source().next());  // the same as refill(), for a shortcut past next()
+  // A stream can take over from another that has ended, whatever its source.
+  std::remove_reference_t<decltype(stream)>(stream, TileRuns{});
   // [workgroup] rows x panels^T, both signed or both not, as a fragment of integers. Signed sums
   // may have a constant added, which from_sum() takes off.
   { E::byte_products(weights, panel, meanwhile).at(r, 0) } -> std::same_as<int&>;

@@ -4,9 +4,9 @@
 // Compiled once for each number type.
 // clang-format off
 #define RDNA35_PLAIN_KERNELS(X)                                                    \
-  X(Copies) X(TokenListing) X(RouteListing) X(MaskRouting) X(HydRouting)           \
-  X(AnchoredRouting) X(Joining) X(Grouping) X(Forecast) X(Choices) X(ProbedRouting) \
-  X(FitInputs) X(Features) X(Solving) X(Refinement) X(Residuals)     \
+  X(Copies) X(Arrangements) X(TokenListing) X(RouteListing) X(MaskRouting)         \
+  X(HydRouting) X(AnchoredRouting) X(Joining) X(Grouping) X(Forecast) X(Choices)   \
+  X(ProbedRouting) X(FitInputs) X(Features) X(Solving) X(Refinement) X(Residuals)  \
   X(Sampling) X(Reporting)
 
 // These hold tiles of whole heads, so they are also compiled for each width.

@@ -8,9 +8,7 @@
 #include "core/methods/grouped/grouping.h"
 #include "core/methods/grouped/projection.h"
 #include "core/methods/hyd/ranking.h"
-#include "core/methods/probed/biases.h"
 #include "core/methods/probed/budgets.h"
-#include "core/methods/probed/damage.h"
 #include "core/methods/probed/landmarks.h"
 #include "core/methods/probed/outliers.h"
 #include "core/methods/probed/packing.h"
@@ -21,8 +19,10 @@
 #include "core/methods/probed/reporting.h"
 #include "core/methods/probed/routing.h"
 #include "core/methods/probed/sampling.h"
+#include "core/methods/probed/sighting_survey.h"
 #include "core/methods/probed/solve.h"
 #include "core/methods/probed/substitution.h"
+#include "core/stages/arranging.h"
 #include "core/stages/attention.h"
 #include "core/stages/block_diagonal.h"
 #include "core/stages/clearing.h"
@@ -44,6 +44,8 @@ namespace rdna35 {
 template <class E>
 struct Copies : Fused<Copy<E>, Copy<E>, Copy<E>> {};
 template <class E>
+struct Arrangements : Fused<Arranging<E>, Arranging<E>> {};
+template <class E>
 struct Statistics : Fused<KeyStatistics<E>, QueryStatistics<E>> {};
 template <class E>
 struct HydRouting : Fused<Ranking<E>, FirstOrder<E>> {
@@ -61,8 +63,8 @@ template <class E>
 struct Probing : Fused<Interleaved<KeyStatistics<E, true>, Probes<E>>, QueryStatistics<E>,
                        Placing<E>, Clearing<E>, Clearing<E>> {};
 template <class E>
-struct TailSurvey : Fused<KeyOutliers<E>, QueryOutliers<E>, FirstOrder<E>, MeanSketches<E>,
-                          Biases<E>, Damage<E>> {
+struct TailSurvey
+    : Fused<KeyOutliers<E>, QueryOutliers<E>, FirstOrder<E>, MeanSketches<E>, SightingSurvey<E>> {
   static constexpr bool kWaitsForMemory = true;
 };
 template <class E>
@@ -81,6 +83,7 @@ template <class E>
 struct Solving : Fused<Solve<E>, Substitution<E>> {};
 
 using CopiesJob = FusedJob<CopyJob, CopyJob, CopyJob>;
+using ArrangementsJob = FusedJob<ArrangingJob, ArrangingJob>;
 using StatisticsJob = FusedJob<KeyStatisticsJob, QueryStatisticsJob>;
 using HydRoutingJob = FusedJob<RankingJob, FirstOrderJob>;
 using AnchoredMassesJob = FusedJob<MassesJob, KeySpreadsJob, ClearingJob, ClearingJob, ClearingJob>;
@@ -88,8 +91,8 @@ using AnchoredRoutingJob = FusedJob<RiskRoutingJob, FirstOrderJob>;
 using AnchoredTiltsJob = FusedJob<TiltsJob, OrderingJob>;
 using ProbingJob = FusedJob<InterleavedJob<KeyStatisticsJob, ProbesJob>, QueryStatisticsJob,
                             PlacingJob, ClearingJob, ClearingJob>;
-using TailSurveyJob = FusedJob<KeyOutliersJob, QueryOutliersJob, FirstOrderJob, MeanSketchesJob,
-                               BiasesJob, DamageJob>;
+using TailSurveyJob =
+    FusedJob<KeyOutliersJob, QueryOutliersJob, FirstOrderJob, MeanSketchesJob, SightingSurveyJob>;
 using RiskSurveyJob = FusedJob<RisksJob, LinearSketchesJob>;
 using SolvingJob = FusedJob<SolveJob, SubstitutionJob>;
 using ChoicesJob = FusedJob<BudgetsJob, PrecisionJob>;

@@ -55,7 +55,9 @@ struct Extent {
   int rows = kQueryRows, keys = kTileRows;
 };
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+RDNA35_ON_HOST_TOO RDNA35_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
 
 template <class E>
 inline constexpr int kSlices = ceil_div(E::kWidth, kSlice);

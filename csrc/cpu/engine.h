@@ -58,6 +58,11 @@ struct Engine : ProductsFor<Isa, Type> {
   static T uniform_load(const T* from) {
     return *from;
   }
+  struct WordReader {
+    const uint32_t* words;
+    int count, taken = 0;
+    uint32_t next() { return words[smaller(taken++, count - 1)]; }
+  };
   static void atomic_add(uint32_t* to, uint32_t x) { __atomic_fetch_add(to, x, __ATOMIC_RELAXED); }
   static void atomic_max(uint32_t* to, uint32_t x) {
     uint32_t seen = 0;
@@ -134,6 +139,8 @@ struct Engine : ProductsFor<Isa, Type> {
   static void mark_present(const Tokens& tokens, uint64_t* mask) {
     *mask = mask_of([&](int row) { return tokens.of_row[row] >= 0; });
   }
+
+  static void prefetch(InputRows, const Tokens&) {}
 
   template <int Channels>
   static void gather_keys(Bits16* tile, InputRows rows, const Tokens& tokens) {

@@ -83,15 +83,37 @@ struct Engine : GpuWorkgroup<Lanes>, ByteProducts<Engine<Type, Width>> {
   RDNA35_INLINE static float widen(Bits16 bits) { return hopper::widen<Type>(bits); }
   template <class T>
   RDNA35_INLINE static T uniform_load(const T* from) {
-    if constexpr (sizeof(T) == sizeof(float4)) {
-      const float4 words = __ldg(reinterpret_cast<const float4*>(from));
+    if constexpr (sizeof(T) % sizeof(float4) == 0) {
+      float4 words[sizeof(T) / sizeof(float4)];
+      RDNA35_UNROLL
+      for (int i = 0; i < sizeof(T) / sizeof(float4); ++i) {
+        words[i] = __ldg(reinterpret_cast<const float4*>(from) + i);
+      }
       T value;
-      memcpy(&value, &words, sizeof value);
+      memcpy(&value, words, sizeof value);
       return value;
     } else {
       return __ldg(from);
     }
   }
+
+  // Each lane holds one of the next 32. Loading one word ahead would not do: ptxas moves it to a
+  // uniform register at once, and waits for it there.
+  class WordReader {
+   public:
+    RDNA35_INLINE WordReader(const uint32_t* words, int count) : words_(words), count_(count) {}
+    RDNA35_INLINE uint32_t next() {
+      if (__builtin_expect(taken_ % kLanes == 0, 0)) {
+        held_ = __ldg(words_ + smaller(taken_ + lane(), count_ - 1));
+      }
+      return __shfl_sync(kAllLanes, held_, taken_++);
+    }
+
+   private:
+    const uint32_t* words_;
+    unsigned count_, taken_ = 0;
+    uint32_t held_ = 0;
+  };
 
   RDNA35_INLINE static int key_index(int key, int channel, int width = Width) {
     return TileLayout::of_width(width).index(key, channel);
@@ -100,6 +122,11 @@ struct Engine : GpuWorkgroup<Lanes>, ByteProducts<Engine<Type, Width>> {
 
   RDNA35_INLINE static bool has_token(Tokens tokens, int r) {
     return __shfl_sync(kAllLanes, tokens.token, row(r) % kWaveRows) >= 0;
+  }
+
+  RDNA35_INLINE static void prefetch(InputRows rows, Tokens tokens) {
+    const int channel = lane() / kWaveRows * kSlice;
+    if (tokens.token >= 0 && channel < rows.dim) prefetch_line(rows[tokens.token] + channel);
   }
 
   template <int Channels>
@@ -255,18 +282,22 @@ struct Engine : GpuWorkgroup<Lanes>, ByteProducts<Engine<Type, Width>> {
   RDNA35_INLINE static void for_chunks(Rows<Element> rows, Tokens tokens, Visit visit) {
     const int channel = lane() % 8 * kChunk;
     const int corner = key_index(wave() * kWaveRows + lane() / 8, channel);
-    // One multiplication serves the lane's row, and null stands for no token.
-    const auto mine =
-        tokens.token < 0 ? 0 : reinterpret_cast<unsigned long long>(rows[tokens.token]);
+    int token[kWaveRows / 4];
+    RDNA35_UNROLL
+    for (int i = 0; i < kWaveRows / 4; ++i)
+      token[i] = __shfl_sync(kAllLanes, tokens.token, 4 * i + lane() / 8);
+    // As integers, an address takes two instructions.
+    const uintptr_t start = reinterpret_cast<uintptr_t>(rows.data + channel);
+    const uintptr_t stride = rows.stride * sizeof(Bits16);
     RDNA35_UNROLL
     for (int first = 0; first < kWaveRows; first += 4) {
-      const auto row = __shfl_sync(kAllLanes, mine, first + lane() / 8);
       const int index = (corner ^ key_index(first % 8, 0)) + key_index(first / 8 * 8, 0);
-      Element* const chunk = reinterpret_cast<Element*>(row) + channel;
+      const auto chunk = reinterpret_cast<Element*>(start + unsigned(token[first / 4]) * stride);
       RDNA35_UNROLL
       for (int slice = 0; slice < Channels; slice += kSlice) {
-        if (slice + channel < Channels) {
-          visit(index + slice * kTileRows, chunk + slice, row != 0 && slice + channel < rows.dim);
+        if (Channels % kSlice == 0 || slice + channel < Channels) {
+          visit(index + slice * kTileRows, chunk + slice,
+                token[first / 4] >= 0 && slice + channel < rows.dim);
         }
       }
     }

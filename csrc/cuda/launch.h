@@ -23,6 +23,7 @@ template <class K>
 __global__ __launch_bounds__(K::Engine::kThreads, kResident<K>) void kernel(const __grid_constant__
                                                                             typename K::Job job) {
   extern __shared__ __align__(kSwizzlePeriod) unsigned char shared[];
+  await_earlier_launch();
   K::run(job, blockIdx.x, *reinterpret_cast<typename K::Shared*>(shared));
 }
 
@@ -37,9 +38,16 @@ struct Runner {
       error = cudaFuncSetAttribute(kernel<K>, cudaFuncAttributeMaxDynamicSharedMemorySize, kShared);
     }
     if (error == cudaSuccess) {
-      void* arguments[] = {const_cast<typename K::Job*>(&job)};
-      error = cudaLaunchKernel(kernel<K>, launch.items, K::Engine::kThreads, arguments, kShared,
-                               static_cast<cudaStream_t>(execution.stream));
+      // The launch is then set up while the one before it ends.
+      cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
+      early.val.programmaticStreamSerializationAllowed = true;
+      const cudaLaunchConfig_t config{unsigned(launch.items),
+                                      K::Engine::kThreads,
+                                      kShared,
+                                      static_cast<cudaStream_t>(execution.stream),
+                                      &early,
+                                      1};
+      error = cudaLaunchKernelEx(&config, kernel<K>, job);
     }
     if (error == cudaSuccess) return {};
     cudaGetLastError();  // or the caller's next launch would report it again

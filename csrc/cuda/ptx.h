@@ -11,6 +11,8 @@ RDNA35_INLINE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+RDNA35_INLINE void await_earlier_launch() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
 // Copies 16 bytes, or writes zeros without reading.
 RDNA35_INLINE void copy_chunk_async(Bits16* to, const Bits16* from, bool read) {
   asm volatile(
@@ -20,6 +22,10 @@ RDNA35_INLINE void copy_chunk_async(Bits16* to, const Bits16* from, bool read) {
       : "memory");
 }
 RDNA35_INLINE void await_chunks() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+RDNA35_INLINE void prefetch_line(const Bits16* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
 
 // Orders this thread's shared-memory accesses before those of wgmma and bulk copies.
 RDNA35_INLINE void fence_async_proxy() {

@@ -7,22 +7,32 @@ namespace rdna35::hopper {
 
 inline constexpr int kSwizzlePeriod = 1024;  // bytes
 
-template <int Width, class Source>
-class TileStream {
+template <int Width>
+struct TileRing {
   static constexpr unsigned kSlots = Width <= 192 ? 4 : 3;  // two workgroups must fit side by side
 
+  alignas(kSwizzlePeriod) Bits16 tiles[kSlots][kTileRows * Width];
+  uint64_t landed[kSlots];
+};
+
+template <int Width, class Source>
+class TileStream {
+  static constexpr unsigned kSlots = TileRing<Width>::kSlots;
+
  public:
-  struct Shared {
-    alignas(kSwizzlePeriod) Bits16 tiles[kSlots][kTileRows * Width];
-    uint64_t landed[kSlots];
-  };
+  using Shared = TileRing<Width>;
 
   RDNA35_INLINE TileStream(Shared& ring, Source source) : ring_(ring), source_(source) {
     if (threadIdx.x == 0) {
       for (unsigned slot = 0; slot < kSlots; ++slot) init_barrier(&ring_.landed[slot]);
       fence_async_proxy();
     }
-    for (unsigned slot = 0; slot < kSlots - 1; ++slot) fill(slot, source_.next());
+    restart(source);
+  }
+  template <class Earlier>
+  RDNA35_INLINE TileStream(TileStream<Width, Earlier>& earlier, Source source)
+      : ring_(earlier.ring_), source_(source), taken_(earlier.taken_) {
+    restart(source);
   }
 
   // A tile that nothing uses before the first next(), or after the last.
@@ -31,7 +41,6 @@ class TileStream {
   }
 
   RDNA35_INLINE const Bits16* next() {
-    __syncthreads();  // every warp is done with the previous tile
     const unsigned slot = taken_ % kSlots;
     await_barrier(&ring_.landed[slot], taken_ / kSlots % 2);
     ++taken_;
@@ -39,9 +48,10 @@ class TileStream {
   }
 
   // Once after each next(): reuses the slot of the tile before.
-  RDNA35_INLINE void refill() { refill(source_.next()); }
-  RDNA35_INLINE void refill(const Bits16* tile) { fill((taken_ + kSlots - 2) % kSlots, tile); }
-  RDNA35_INLINE Source& source() { return source_; }
+  RDNA35_INLINE void refill() {
+    __syncthreads();  // every warp is done with that tile
+    fill((taken_ + kSlots - 2) % kSlots, source_.next());
+  }
 
   RDNA35_INLINE void restart(Source source) {
     __syncthreads();  // every warp is done with the spare tile
@@ -51,6 +61,9 @@ class TileStream {
   }
 
  private:
+  template <int, class>
+  friend class TileStream;
+
   // Every thread walks the source, which lets the compiler keep it in uniform registers.
   RDNA35_INLINE void fill(unsigned slot, const Bits16* tile) {
     if (first_wave_ && tile && elect_lane()) {

@@ -67,6 +67,25 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
         T, Bits(*reinterpret_cast<const __attribute__((address_space(4))) Bits*>(uintptr_t(from))));
   }
 
+  // Loading a word early hides its latency.
+  class WordReader {
+   public:
+    RDNA35_INLINE WordReader(const uint32_t* words, int count) : next_(words), left_(count) {
+      if (count > 0) upcoming_ = uniform_load(next_);
+    }
+    RDNA35_INLINE uint32_t next() {
+      const uint32_t word = upcoming_;
+      if (--left_ > 0) upcoming_ = uniform_load(++next_);
+      return word;
+    }
+
+   private:
+    const uint32_t* next_;
+    int left_;
+    uint32_t upcoming_ = 0;
+  };
+
+  RDNA35_INLINE static void prefetch(InputRows, Tokens) {}  // RDNA has no such instruction
   RDNA35_INLINE static bool has_token(Tokens tokens, int) { return tokens.token >= 0; }
 
   template <int Channels>

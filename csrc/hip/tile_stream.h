@@ -6,6 +6,11 @@
 
 namespace rdna35::rdna {
 
+template <int Width>
+struct TileRing {
+  alignas(kAlignment) Bits16 tiles[2][kTileRows * Width];
+};
+
 // The last chunks of each tile are not prefetched if they would need more than `Registers`.
 template <int Width, int Threads, int Registers, class Source>
 class TileStream {
@@ -13,11 +18,14 @@ class TileStream {
   static constexpr int kEarly = Registers / 4 < kChunks ? Registers / 4 : kChunks;
 
  public:
-  struct Shared {
-    alignas(kAlignment) Bits16 tiles[2][kTileRows * Width];
-  };
+  using Shared = TileRing<Width>;
 
   RDNA35_INLINE TileStream(Shared& ring, Source source) : ring_(ring), source_(source) { refill(); }
+  template <class Earlier>
+  RDNA35_INLINE TileStream(TileStream<Width, Threads, Registers, Earlier>& earlier, Source source)
+      : ring_(earlier.ring_), source_(source), slot_(earlier.slot_) {
+    refill();
+  }
 
   // Rows go straight between registers and global memory.
   RDNA35_INLINE Bits16* spare() const { return nullptr; }
@@ -39,11 +47,8 @@ class TileStream {
     return ring_.tiles[slot_];
   }
 
-  RDNA35_INLINE Source& source() { return source_; }
-
-  RDNA35_INLINE void refill() { refill(source_.next()); }
-  RDNA35_INLINE void refill(const Bits16* tile) {
-    tile_ = tile;
+  RDNA35_INLINE void refill() {
+    tile_ = source_.next();
     if (tile_) load(0);
     __builtin_amdgcn_sched_barrier(0);
   }
@@ -54,6 +59,9 @@ class TileStream {
   }
 
  private:
+  template <int, int, int, class>
+  friend class TileStream;
+
   // A scalar base and a 32-bit lane offset take no vector instruction to add. Both are hidden from
   // the compiler, which would rearrange them into 64-bit vector sums.
   RDNA35_INLINE void load(int first) {

@@ -14,7 +14,6 @@ TOP_K = "topk"
 DEFAULT_BUDGET = 0.15625
 BLOCK = 64
 WINDOW_SIDE = 32
-PROBES = 256
 Ranges = Sequence[tuple[int, int]]
 
 
@@ -243,9 +242,11 @@ def attention(
     """
     call = _Call((q, k, v), key_mask, "anchored", **options)
     rows, columns = call.rows, call.columns
-    probe = torch.arange(PROBES, device=q.device)
-    stratum = probe % BLOCK * (PROBES // BLOCK) + probe // BLOCK
-    block = (stratum * rows + stratum * 40503 % rows) // PROBES
+    is_long = min(rows, columns) >= 192
+    probes = 256 if is_long else 128
+    probe = torch.arange(probes, device=q.device)
+    stratum = probe % BLOCK * (probes // BLOCK) + probe // BLOCK
+    block = (stratum * rows + stratum * 40503 % rows) // probes
     at = (..., block, (27 * stratum + (_scrambled(block) >> 26)) % BLOCK, slice(None))
     is_probe = call.is_query[..., None][at]
 
@@ -282,7 +283,8 @@ def attention(
     trust = (2 * usual.nan_to_num(1)).clamp_max(1).square()[..., None]
     out = call.attend(blend, tail, trust * torch.cat([_damped(*part) for part in linear], -1))
     approximate = ((blend == 0) & call.usable).any(-1)[..., None, None]
-    out = out + approximate * _ridge(out, call.q, at, is_probe, exact - out[at])
+    inputs = [out, call.q] if is_long else [out]
+    out = out + approximate * _ridge(inputs, at, is_probe, exact - out[at])
     out[at] = exact
     return call.in_order(out)
 
@@ -303,17 +305,18 @@ def _outliers(spreads: Tensor) -> Tensor:
     return outlying
 
 
-def _ridge(out: Tensor, q: Tensor, at: Any, is_probe: Tensor, residuals: Tensor) -> Tensor:
+def _ridge(inputs: list[Tensor], at: Any, is_probe: Tensor, residuals: Tensor) -> Tensor:
     """Every row's residual, as predicted from its products with the first 64 probes."""
-    is_landmark, features = is_probe[:, :, :BLOCK], out.new_full((), 0.25)
-    for x in (*torch.split(out, BLOCK, -1), *torch.split(q, BLOCK, -1)):
+    is_landmark, features = is_probe[:, :, :BLOCK], residuals.new_full((), 0.25)
+    channels = len(inputs) * residuals.shape[-1]
+    for x in (part for whole in inputs for part in torch.split(whole, BLOCK, -1)):
         x = x - _mean(x[at][:, :, :BLOCK], is_landmark)[:, :, None]
         landmarks = x[at][:, :, :BLOCK]
         variance = _mean(landmarks.square(), is_landmark).mean(-1, True).clamp_min(1e-30)
-        features = features + x @ (landmarks / variance)[:, :, None].mT / (2 * q.shape[-1])
+        features = features + x @ (landmarks / variance)[:, :, None].mT / channels
     features = _limited(features * is_landmark.mT[:, :, None], BLOCK)
     seen = features[at] * is_probe
-    jitter = 0.02 * torch.eye(BLOCK, device=q.device)
+    jitter = 0.02 * torch.eye(BLOCK, device=features.device)
     gram = seen.mT @ seen + 0.25 * seen[:, :, :BLOCK] + jitter
     solver = torch.linalg.solve((gram + gram.mT) / 2, seen.mT)
     predictions = []

@@ -65,6 +65,14 @@ def test_hard_heads(engine, case):
     assert amplified <= math.hypot(1.5 * unrounded, GUIDANCE * max(rounding, TWO_ROUNDINGS))
 
 
+@pytest.mark.parametrize("seed", [11, 29, 66, 94])
+def test_the_probes_may_miss_the_rows_that_escape_a_sink(seed):
+    torch.manual_seed(seed)
+    *qkv, grid = hard_heads.sink()
+    errors = head_errors(rdna35_native.attention(*qkv, grid=grid), dense(*qkv))
+    assert (errors <= 1.5 * DEFAULT_TOLERANCE).all()
+
+
 @pytest.mark.parametrize("case", [hard_heads.sink, hard_heads.massive_tokens])
 def test_sinks_and_outliers_are_routed_as_in_the_reference(engine, case):
     grid, ((qkv, _), _) = guided_pair(case)
@@ -74,6 +82,15 @@ def test_sinks_and_outliers_are_routed_as_in_the_reference(engine, case):
 @pytest.mark.parametrize(("dim", "dtype"), [*HEADS[len(HEADS) // 2 :], (64, BF16)], ids=str)
 def test_head_sizes(engine, dim, dtype):
     assert_attention_matches(engine, *structured(SHORTEST, dim, dtype, heads=1), tolerance=0.3)
+
+
+def test_a_long_head_has_more_probes_and_fits_to_its_queries(engine):
+    assert_attention_matches(engine, *structured(192 * 64, 8, heads=1), tolerance=1)
+
+
+def test_long_keys_are_summarised_in_parts_of_which_the_last_may_be_empty(engine):
+    qkv = structured(SHORTEST, 8, heads=1, keys=617 * 64 - 5)
+    assert_attention_matches(engine, *qkv, tolerance=1)
 
 
 def test_a_ragged_clip_with_a_prompt_padding_and_shared_keys(engine):

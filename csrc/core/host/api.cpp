@@ -56,11 +56,13 @@ Heads heads_of(const Inputs& inputs, bool shared_keys) {
           .group = static_cast<int>(q.heads / k.heads)};
 }
 
-Call call_of(const Plan& plan, const Sequences& sequences, Tiling tiling,
-             std::optional<double> scale, const KeyMask& mask = {}) {
+Call call_of(Plan& plan, const Sequences& sequences, Tiling tiling, std::optional<double> scale,
+             const KeyMask& mask = {}) {
   const Inputs& inputs = plan.inputs();
-  const BlockLayout queries = make_block_layout(sequences.queries, tiling);
-  const BlockLayout keys = make_block_layout(sequences.keys, tiling);
+  const ArrangingJob query_order(plan, make_placement(sequences.queries, tiling));
+  const ArrangingJob key_order(plan, make_placement(sequences.keys, tiling));
+  plan.add(FusedJob(query_order, key_order));
+  const BlockLayout queries = query_order.layout(), keys = key_order.layout();
   return {heads_of(inputs, batch_shares_keys(inputs, mask)),
           {inputs.q, queries},
           {inputs.k, keys, mask},
@@ -193,8 +195,8 @@ Status attention(const Inputs& inputs, const AttentionOptions& options, const Ou
 Status pisa_sizes(const Inputs& inputs, const PisaOptions& options, PisaSizes* sizes) {
   RDNA35_TRY(check_pisa(inputs, options));
   const Sequences sequences = sequences_of(inputs, options);
-  const BlockLayout queries = make_block_layout(sequences.queries, tiling_of(options.method));
-  const BlockLayout keys = make_block_layout(sequences.keys, tiling_of(options.method));
+  const BlockLayout queries = make_placement(sequences.queries, tiling_of(options.method)).layout;
+  const BlockLayout keys = make_placement(sequences.keys, tiling_of(options.method)).layout;
   *sizes = {0, queries.blocks, keys.blocks};
   if (is_empty(inputs.q)) return {};
   sizes->group_entries = group_entries(inputs.q, queries) + group_entries(inputs.k, keys);

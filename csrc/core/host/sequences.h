@@ -1,7 +1,7 @@
 // Reads what AttentionOptions and PisaOptions both say of a call's tokens.
 #pragma once
 
-#include "core/stages/block_layout.h"
+#include "core/stages/placement.h"
 
 namespace rdna35 {
 

@@ -36,10 +36,10 @@ struct Blocks {
   // A masked key is no token.
   RDNA35_INLINE int laid_out(int head, int block, int row) const {
     const int token = layout.token(block, row), heads = tensor.heads;
-    if (!mask.data || token == kNoToken) return token;
+    if (!mask.data) return token;
     const uint8_t* const flags =
         mask.data + head / heads * mask.batch_stride + head % heads * mask.head_stride;
-    return flags[token * mask.token_stride] ? token : kNoToken;
+    return flags[larger(token, 0) * mask.token_stride] ? token : kNoToken;
   }
 
   RDNA35_INLINE int token(int head, int block, int row) const {
@@ -53,6 +53,31 @@ struct Blocks {
     if (!mask.data && !regrouped && layout.is_surely_full(block)) return ~uint64_t{0};
     return E::mask_of([&](int row) { return token(head, block, row) != kNoToken; });
   }
+};
+
+// The tokens of one block after another. Each is looked up a block early, which hides its latency.
+template <class E>
+class TokenWalk {
+ public:
+  RDNA35_INLINE TokenWalk(const Blocks& blocks, int head, int first)
+      : blocks_(blocks), head_(head), block_(first), upcoming_(look_up()) {}
+
+  RDNA35_INLINE typename E::Tokens next() {
+    const auto tokens = upcoming_;
+    ++block_;
+    upcoming_ = look_up();
+    return tokens;
+  }
+
+ private:
+  RDNA35_INLINE typename E::Tokens look_up() const {
+    const int block = smaller(block_, blocks_.layout.blocks - 1);
+    return E::tokens([&](int row) { return blocks_.token(head_, block, row); });
+  }
+
+  const Blocks& blocks_;
+  int head_, block_;
+  typename E::Tokens upcoming_;
 };
 
 // How a head's key blocks are shared out among workgroups.

@@ -30,6 +30,7 @@ struct KeyStatisticsJob {
   int heads = 0, slices = 0;
   float log2_scale = 0;
   Chunks chunks;
+  int together = 1;  // so many chunks of a head are neighbours among the items
   PackedKeys packed;
   Summary summary;
   Covariances covariances;
@@ -50,6 +51,7 @@ struct KeyStatistics {
   using Engine = E;
   using Job = KeyStatisticsJob;
   using Real = typename E::Real;
+  using Tokens = typename E::Tokens;
   using Square = Fragment<E, kSlice>;  // rows are channels here
   struct Stage {
     alignas(E::kTileAlignment) Bits16 keys[(kStagesWholeKeys ? kSlices<E> : 1) * kSliceSize];
@@ -64,11 +66,13 @@ struct KeyStatistics {
   // Heads vary before blocks do. In [B, T, H, D] memory, items that run together then read whole
   // tokens, instead of crowding onto the few memory channels that hold one head.
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
-    const int index = item / kSlices<E>, chunk = index / job.heads;
-    const Slice slice{index % job.heads, item % kSlices<E>};
+    const unsigned part = item / kSlices<E>, index = part / job.together;
+    const int chunk = index / job.heads * job.together + part % job.together;
+    const Slice slice{int(index % job.heads), item % kSlices<E>};
     Sums total{};
     const int first = chunk * job.chunks.blocks;
     const int end = smaller(first + job.chunks.blocks, job.keys.layout.blocks);
+    TokenWalk<E> walk(job.keys, slice.head, first);
     KeyRounding<E> rounding(job.rounded, slice.head, shared.rounding);
     if constexpr (kRounding) {
       Stage& stage = shared.stages[~first & E::kAsyncGathers];
@@ -78,12 +82,14 @@ struct KeyStatistics {
     // Where gathers run in the background, they run one block ahead.
     for (int next = first; next < end + E::kAsyncGathers; ++next) {
       const int block = next - E::kAsyncGathers;
-      if (next < end) gather(job, slice, next, shared.stages[next & E::kAsyncGathers]);
+      const auto tokens = walk.next();
+      if (next < end) gather(job, slice, next, tokens, shared.stages[next & E::kAsyncGathers]);
       if (!E::kAsyncGathers) E::await_gathers();
       if (block >= first) {
         const Stage& stage = shared.stages[block & E::kAsyncGathers];
         pack(job, slice, block, stage);
-        if (block < job.summary.blocks) summarise_block(job, slice, block, stage, rounding, total);
+        if (block < job.summary.blocks)
+          summarise_block(job, slice, block, tokens, stage, rounding, total);
       }
       E::await_gathers();
     }
@@ -116,20 +122,19 @@ struct KeyStatistics {
     return block < job.rounded.steps.rows && block % kSlices<E> == slice.index;
   }
 
-  RDNA35_INLINE static typename E::Queries whole_keys(const Job& job, Slice slice, int block,
-                                                      const Stage& stage) {
+  // `tokens` are those gathered last.
+  RDNA35_INLINE static typename E::Queries whole_keys(const Job& job, Slice slice,
+                                                      const Tokens& tokens, const Stage& stage) {
     if constexpr (kStagesWholeKeys) {
       return E::queries_in(stage.keys);
     } else {
       static_assert(!kRounding || E::kStagingTiles == 0);
-      const auto tokens =
-          E::tokens([&](int row) { return job.keys.token(slice.head, block, row); });
       return E::load_queries(nullptr, job.keys.rows(slice.head), tokens);
     }
   }
 
-  RDNA35_INLINE static void gather(const Job& job, Slice slice, int block, Stage& stage) {
-    const auto tokens = E::tokens([&](int row) { return job.keys.token(slice.head, block, row); });
+  RDNA35_INLINE static void gather(const Job& job, Slice slice, int block, const Tokens& tokens,
+                                   Stage& stage) {
     const InputRows k = job.keys.rows(slice.head);
     const InputRows v = rows_of(job.values, slice.head);
     if (kStagesWholeKeys && rounds_keys(job, slice, block)) {
@@ -180,8 +185,8 @@ struct KeyStatistics {
   }
 
   RDNA35_INLINE static void summarise_block(const Job& job, Slice slice, int block,
-                                            const Stage& stage, KeyRounding<E>& rounding,
-                                            Sums& total) {
+                                            const Tokens& tokens, const Stage& stage,
+                                            KeyRounding<E>& rounding, Sums& total) {
     Square values = E::transposed_values(stage.values + slice.index * kSliceSize);
     const ChannelMeans<E> value_means(values, stage.present);
     const bool sparse = block < job.keys.layout.sparse_blocks;
@@ -189,7 +194,7 @@ struct KeyStatistics {
     if constexpr (kRounding) {
       if (job.rounded && sparse) rounding.round_values(block, slice.index, values);
       if (rounds_keys(job, slice, block))
-        rounding.round_keys(block, whole_keys(job, slice, block, stage));
+        rounding.round_keys(block, whole_keys(job, slice, tokens, stage));
     }
     Square keys = E::transposed_keys(stage.keys + slice.staged());
     const ChannelMeans<E> key_means(keys, stage.present);

@@ -1,4 +1,4 @@
-// The bin of a histogram in which a budget runs out. Each wave finds it for itself.
+// The bin of a histogram in which a budget runs out. A thread finds it by itself.
 #pragma once
 
 #include "core/stages/blend.h"
@@ -6,7 +6,6 @@
 
 namespace rdna35 {
 
-template <class E>
 class RiskCut {
  public:
   RDNA35_INLINE RiskCut(const RiskHistogram& histogram, int wanted) {
@@ -37,21 +36,12 @@ class RiskCut {
   // Takes whole bins from the top while `wanted` lasts, and returns the one that it cannot exceed.
   template <int Bins>
   RDNA35_INLINE static int last_bin(const uint32_t* counts, int& wanted) {
-    int held[Bins / E::kLanes], bin = 0, above = 0;
+    int bin = Bins - 1, above = 0, reaching = 0;
     RDNA35_UNROLL
-    for (int i = 0; i < Bins / E::kLanes; ++i) held[i] = counts[i * E::kLanes + E::lane()];
-    for (int bit = Bins / 2; bit != 0; bit >>= 1) {
-      int reaching = 0;
-      RDNA35_UNROLL
-      for (int i = 0; i < Bins / E::kLanes; ++i) {
-        reaching += i * E::kLanes + E::lane() >= (bin | bit) ? held[i] : 0;
-      }
-      reaching = E::wave_sum(reaching);
-      if (reaching < wanted) {
-        above = reaching;
-      } else {
-        bin |= bit;
-      }
+    for (int i = Bins - 1; i > 0; --i) {
+      reaching += static_cast<const uint32_t*>(__builtin_assume_aligned(counts, kAlignment))[i];
+      above = reaching < wanted ? reaching : above;
+      bin -= reaching < wanted;
     }
     wanted -= above;
     return bin;

@@ -23,7 +23,7 @@ struct RiskRouting {
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
     const int head = item / job.router.groups;
-    const RiskCut<E> cut(job.risks.histogram_of(head), job.budget);
+    const RiskCut cut(job.risks.histogram_of(head), job.budget);
     job.router.template for_blocks<E>(item, [&](int block, int rivals) {
       const uint16_t* const ranks = job.risks.ranks(head, block);
       const uint32_t first_pair =

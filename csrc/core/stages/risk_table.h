@@ -11,7 +11,7 @@ namespace rdna35 {
 inline constexpr int kRanksInBin = 32;
 
 // How many of a pool's risks fall in each bin, and in each run of bins.
-struct RiskHistogram {
+struct alignas(kAlignment) RiskHistogram {
   static constexpr int kBins = 2048, kRun = 32;
   static constexpr int kInfiniteBin = 2040;  // the highest in use
   uint32_t bins[kBins], runs[kBins / kRun];

@@ -50,7 +50,7 @@ struct Risks {
   union Shared {
     typename Tiles::Shared ring;
     typename SinkScores<E>::Shared sink;
-    uint32_t counts[RiskHistogram::kBins];
+    alignas(kAlignment) uint32_t counts[RiskHistogram::kBins];
   };
 
   RDNA35_INLINE static void run(const Job& job, int index, Shared& shared) {
@@ -188,7 +188,8 @@ struct Risks {
   RDNA35_INLINE static void count(const uint16_t* risks, int size, uint32_t* counts,
                                   RiskHistogram& histogram) {
     E::sync();
-    for (int bin = E::thread(); bin < histogram.kBins; bin += E::kThreads) counts[bin] = 0;
+    RDNA35_UNROLL
+    for (int bin = 0; bin < histogram.kBins; bin += E::kThreads) counts[bin + E::thread()] = 0;
     E::sync();
     for (int first = E::thread(); first < size; first += kInFlight * E::kThreads) {
       int bins[kInFlight];
@@ -202,14 +203,16 @@ struct Risks {
       }
     }
     E::sync();
-    static_assert(RiskHistogram::kRun % E::kLanes == 0);
-    for (int bin = E::thread(); bin < histogram.kBins; bin += E::kThreads) {
-      const int count = counts[bin];
-      if (E::any(count != 0)) {
-        const int sum = E::wave_sum(count);
-        if (count != 0) E::atomic_add(histogram.bins + bin, count);
-        if (E::lane() == 0) E::atomic_add(histogram.runs + bin / histogram.kRun, sum);
-      }
+    // Few bins are in use, and they are neighbours, so most waves find nothing.
+    constexpr int kEach = RiskHistogram::kRun / 2;
+    for (int first = E::thread() * kEach; first < histogram.kBins; first += E::kThreads * kEach) {
+      uint32_t sum = 0;
+      RDNA35_UNROLL
+      for (int i = 0; i < kEach; ++i) sum += counts[first + i];
+      if (sum == 0) continue;
+      E::atomic_add(histogram.runs + first / histogram.kRun, sum);
+      RDNA35_UNROLL
+      for (int i = 0; i < kEach; ++i) E::atomic_add(histogram.bins + first + i, counts[first + i]);
     }
   }
 };

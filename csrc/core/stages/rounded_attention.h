@@ -37,8 +37,9 @@ class RoundedAttention {
   RDNA35_INLINE void add(const Bits16* tile, Steps steps, float share, First first, Last last) {
     auto products = E::byte_products(queries_, tile, first);
     typename E::template Bytes<kTileRows, false> weights;
-    float top_score[E::kRows], unit[E::kRows], keys[E::kRows];
-    for_rows<E>([&](int r) { top_score[r] = weigh_row(products, r, steps.keys, weights); });
+    float top[E::kRows], top_score[E::kRows], unit[E::kRows], keys[E::kRows];
+    for_rows<E>([&](int r) { top[r] = E::row_max(largest(products, r)); });
+    for_rows<E>([&](int r) { top_score[r] = weigh_row(products, r, top[r], steps.keys, weights); });
     softmax_.weigh(top_score, unit, [&](int r, float decay) {
       for (float& offset : offsets_[r]) offset *= decay;
     });
@@ -80,16 +81,19 @@ class RoundedAttention {
   // stays finite, the softmax's sum is kept this much smaller until finish().
   static constexpr float kShrink = 0x1p-60f, kPerSubnormal = 0x1p89f;
 
-  // Weights are relative to the row's largest in this block, so that a faint block keeps its 8 bits
-  // too. Returns that key's score.
   template <class Products>
-  RDNA35_INLINE float weigh_row(Products& products, int r, float key_step,
-                                typename E::template Bytes<kTileRows, false>& weights) const {
-    int largest = products.at(r, 0);
+  RDNA35_INLINE static float largest(Products& products, int r) {
+    int top = products.at(r, 0);
     RDNA35_UNROLL
-    for (int e = 1; e < kTileRows / E::kColumnSplit; ++e)
-      largest = larger(largest, products.at(r, e));
-    const float top = E::row_max(E::from_sum(largest));
+    for (int e = 1; e < kTileRows / E::kColumnSplit; ++e) top = larger(top, products.at(r, e));
+    return E::from_sum(top);
+  }
+
+  // Weights are relative to `top`, the row's largest product in this block, so that a faint block
+  // keeps its 8 bits too. Returns that key's score.
+  template <class Products>
+  RDNA35_INLINE float weigh_row(Products& products, int r, float top, float key_step,
+                                typename E::template Bytes<kTileRows, false>& weights) const {
     const float step = step_[r] * key_step, slope = step * log2_scale_;
     const float offset = kLog2LargestWeight - top * slope;
     E::set_row(weights, r,

@@ -22,7 +22,8 @@ struct RoundedKeys {
   RoundedKeys() = default;
   // A block is wanted in both forms if query heads share it, or if there are exact queries.
   RoundedKeys(Arena& arena, const Call& call, const PackedKeys& packed)
-      : in_place(call.heads.queries == call.heads.keys && call.queries.layout.exact_count == 0),
+      : in_place(call.heads.queries == call.heads.keys &&
+                 call.queries.layout.blocks == call.queries.layout.sparse_blocks),
         tiles(in_place ? packed.tiles()
                        : Table<Bits16>(arena, call.heads.keys, call.keys.layout.sparse_blocks,
                                        kTileRows * call.width)),

@@ -6,38 +6,13 @@
 
 namespace rdna35 {
 
-// Goes through a route's blocks in 8 bits, and stays at the last. Loading one early hides its
-// latency.
-template <class E>
-class RoundedWalk {
- public:
-  RDNA35_INLINE RoundedWalk(const RoundedBlock* list, int count) : next_(list), left_(count) {
-    if (count > 0) upcoming_ = E::uniform_load(&next_->bits);
-  }
-
-  RDNA35_INLINE int left() const { return left_; }
-  RDNA35_INLINE RoundedBlock next() {
-    const RoundedBlock block{upcoming_};
-    if (--left_ > 0) upcoming_ = E::uniform_load(&(++next_)->bits);
-    return block;
-  }
-
- private:
-  const RoundedBlock* next_;
-  int left_;
-  uint32_t upcoming_ = 0;
-};
-
 template <class E>
 class RouteReader {
  public:
   // `ranks` are read only if the route blends.
-  RDNA35_INLINE RouteReader(const Routes& routes, const Table<uint16_t>& ranks, int head, int block)
-      : bits_(routes.bits(head, block)),
-        ranks_(ranks(head, block)),
-        ranked_(ranks.columns),
-        blend_{E::uniform_load(&routes.lengths(head, block)->blend.start),
-               E::uniform_load(&routes.lengths(head, block)->blend.slope)} {}
+  RDNA35_INLINE RouteReader(const uint64_t* bits, Blend blend, const Table<uint16_t>& ranks,
+                            int head, int block)
+      : bits_(bits), ranks_(ranks(head, block)), ranked_(ranks.columns), blend_(blend) {}
 
   RDNA35_INLINE bool blends() const { return blend_.blends(); }
 

@@ -8,11 +8,12 @@ namespace rdna35 {
 
 // Most routes hold only full blocks, and attention need not look those up.
 struct alignas(kAlignment) RouteLength {
-  int blocks;        // in 16 bits
-  int full;          // so many of the first have 64 keys each
-  int first_ragged;  // the key block after those
-  int left_out;      // blocks that hold keys, but are not in the route
-  int rounded;       // blocks in 8 bits
+  int blocks;       // in 16 bits
+  int first;        // the key block that those start with
+  int plain;        // so many of the first have 64 keys each, and are not blended
+  int after_plain;  // where to look for the next
+  int left_out;     // blocks that hold keys, but are not in the route
+  int rounded;      // blocks in 8 bits
   Blend blend;
 };
 
@@ -51,11 +52,13 @@ struct Routes {
 struct Router {
   static constexpr int kGroup = 8;
 
-  Router(const Call& call, const PackedKeys& packed, const Routes& routes)
+  Router(const Call& call, const PackedKeys& packed, const Routes& routes,
+         int group_blocks = kGroup)
       : heads(call.heads),
         queries(call.queries),
         sparse_key_blocks(call.keys.layout.sparse_blocks),
-        groups(ceil_div(queries.layout.blocks, kGroup)),
+        group_blocks(group_blocks),
+        groups(ceil_div(queries.layout.blocks, group_blocks)),
         present(packed.present),
         routes(routes) {}
   int64_t all_groups() const { return int64_t{heads.queries} * groups; }
@@ -64,7 +67,8 @@ struct Router {
   // compete for a place in that block's route, and the others are part of it.
   template <class E, class Visit>
   RDNA35_INLINE void for_blocks(int group, Visit visit) const {
-    const int first = group % groups * kGroup, end = smaller(first + kGroup, queries.layout.blocks);
+    const int first = group % groups * group_blocks,
+              end = smaller(first + group_blocks, queries.layout.blocks);
     for (int block = first + E::wave(); block < end; block += E::kWaves) {
       visit(block, block < queries.layout.sparse_blocks ? sparse_key_blocks : 0);
     }
@@ -83,9 +87,7 @@ struct Router {
   RDNA35_INLINE int write(int head, int block, int rivals, Winners winners, Blend blend,
                           List list) const {
     const uint64_t* const keys_of = present(heads.key_head_of(head));
-    const bool has_queries =
-        (queries.layout.exact_count == 0 && !queries.regrouped) ||
-        E::mask_of([&](int row) { return queries.token(head, block, row) != kNoToken; }) != 0;
+    const bool has_queries = queries.present<E>(head, block) != 0;
     RouteLength length{};
     length.blend = blend;
     for (int word = 0; word < routes.bits.columns; ++word) {
@@ -97,10 +99,12 @@ struct Router {
       const uint64_t exact = (winners(word) | unrivalled) & usable;
       const uint64_t rounded = list(word, exact, length.rounded);
       const uint64_t route = exact & ~rounded;
-      if (length.full == length.blocks) {
-        const uint64_t ragged = route & ~full, before = ~ragged & (ragged - 1);
-        length.full += E::popcount(route & before);
-        length.first_ragged = first + E::popcount(before);
+      const auto bits_before = [](uint64_t bits) { return ~bits & (bits - 1); };
+      if (length.blocks == 0 && route != 0) length.first = first + E::popcount(bits_before(route));
+      if (length.plain == length.blocks) {
+        const uint64_t before = bits_before(blend.blends() ? route : route & ~full);
+        length.plain += E::popcount(route & before);
+        length.after_plain = first + E::popcount(before);
       }
       length.blocks += E::popcount(route);
       length.rounded += E::popcount(rounded);
@@ -114,6 +118,7 @@ struct Router {
   Heads heads;
   Blocks queries;
   int sparse_key_blocks;
+  int group_blocks;
   int groups;  // in a head
   Table<uint64_t> present;
   Routes routes;

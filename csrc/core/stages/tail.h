@@ -57,17 +57,15 @@ struct Tail {
   Table<float> trusts = {};                 // [key head]
 };
 
-// Multiplies a slice of q H-bar by `factor`. Under sharp attention a linear term overshoots, so it
-// then saturates.
+// What each row of a slice of q H-bar is to be multiplied by. That is `factor`, until the term
+// saturates: under sharp attention a linear one overshoots.
 template <class E>
-RDNA35_INLINE void damp(Fragment<E, kSlice>& term, float factor, float damping, float gain = 1) {
-  typename E::Real square[E::kRows] = {}, shrink[E::kRows];
-  for_elements<E, kSlice>([&](int r, int e) {
-    term.at(r, e) *= factor;
-    square[r] += term.at(r, e) * term.at(r, e);
-  });
-  for_rows<E>([&](int r) { shrink[r] = gain * E::rsqrt(1.0f + damping * E::row_sum(square[r])); });
-  for_elements<E, kSlice>([&](int r, int e) { term.at(r, e) *= shrink[r]; });
+RDNA35_INLINE typename E::Real damped(Fragment<E, kSlice>& term, int r, float factor,
+                                      float damping) {
+  typename E::Real square{};
+  RDNA35_UNROLL
+  for (int e = 0; e < kSlice / E::kColumnSplit; ++e) square += term.at(r, e) * term.at(r, e);
+  return factor * E::rsqrt(1.0f + damping * (E::row_sum(square) * factor * factor));
 }
 
 template <class E>
@@ -98,7 +96,6 @@ class TailReader {
       softmax.add(weights, tiles.next(), refill, extent);
     }
 
-    const bool damped = tail_.term != Tail::Term::kLinear;
     RDNA35_UNROLL
     for (int slice = 0; slice < kSlices<E>; ++slice) {
       Columns<E> origin{}, offset{};
@@ -112,14 +109,21 @@ class TailReader {
       }
       const float damping = E::uniform_load(correction.damping + slice);
       auto term = E::scores(queries, tiles.next(), refill);
-      if (tail_.term == Tail::Term::kDamped) damp<E>(term, factor, damping, gain);
       if (tail_.term == Tail::Term::kRecentred) {
         for (float& value : origin.owned) value = -value;
         E::add_to_columns(term, origin.owned);
-        damp<E>(term, factor, damping, gain);
+      }
+      typename E::Real factors[E::kRows];
+      for_rows<E>([&](int r) {
+        factors[r] = tail_.term == Tail::Term::kLinear ? E::splat(factor)
+                                                       : gain * damped<E>(term, r, factor, damping);
+      });
+      if (tail_.term == Tail::Term::kRecentred) {
+        for_elements<E, kSlice>([&](int r, int e) { term.at(r, e) *= factors[r]; });
+        for_rows<E>([&](int r) { factors[r] = E::splat(1); });
         E::add_to_columns(term, offset.owned);
       }
-      softmax.shift_values(slice, term, damped ? 1 : factor);
+      softmax.shift_values(slice, term, factors);
     }
   }
 

@@ -40,20 +40,24 @@ template <class Last>
 struct Fused<Last> : Last {};
 
 // Two kernels whose items go in turns, a group of each at a time, so that they share what is in
-// the cache. An engine that does not kMixesKernels runs them one after the other.
+// the cache. An engine that does not kMixesKernels runs them one after the other. The longer items
+// should lead.
 template <class First, class Second>
 struct InterleavedJob {
-  InterleavedJob(const First& first, const Second& second, int64_t groups)
+  InterleavedJob(const First& first, const Second& second, int64_t groups,
+                 bool second_leads = false)
       : first(first),
         second(second),
         first_each(first.items() / groups),
         second_each(second.items() / groups),
-        groups(groups) {}
+        groups(groups),
+        second_leads(second_leads) {}
   int64_t items() const { return first.items() + second.items(); }
 
   First first;
   Second second;
   int first_each, second_each, groups;
+  bool second_leads;
 };
 
 template <class First, class Second>
@@ -66,7 +70,8 @@ struct Interleaved {
     const int together = Engine::kMixesKernels ? 1 : job.groups;
     const int first_each = job.first_each * together, second_each = job.second_each * together;
     const int group = item / unsigned(first_each + second_each);
-    const int index = item - group * (first_each + second_each);
+    int index = item - group * (first_each + second_each);
+    if (job.second_leads) index = index < second_each ? index + first_each : index - second_each;
     if (index < first_each) return First::run(job.first, group * first_each + index, shared.first);
     Second::run(job.second, group * second_each + index - first_each, shared.rest);
   }

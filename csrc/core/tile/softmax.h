@@ -156,9 +156,10 @@ class Softmax : Mass<E> {
   }
 
   // Adds `term` x `factor` to the value of every key taken so far, in one slice of the channels.
-  RDNA35_INLINE void shift_values(int slice, Fragment<E, kSlice>& term, float factor) {
+  RDNA35_INLINE void shift_values(int slice, Fragment<E, kSlice>& term,
+                                  const Real (&factor)[E::kRows]) {
     Real weight[E::kRows];
-    for_rows<E>([&](int r) { weight[r] = E::row_sum(mass_[r]) * factor; });
+    for_rows<E>([&](int r) { weight[r] = E::row_sum(mass_[r]) * factor[r]; });
     add_slice(slice, term, weight);
   }
 

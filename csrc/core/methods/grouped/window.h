@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/stages/blocks.h"
+#include "core/stages/placement.h"
 #include "core/stages/table.h"
 
 namespace rdna35 {

@@ -7,10 +7,12 @@ namespace rdna35 {
 
 struct BudgetsJob {
   float tolerance;
+  float price;  // the share of the blocks that an error of one tolerance is worth
   Table<float> errors;
   RiskTable risks;
   Sinks sinks;
   Table<uint32_t> budgets;  // [query head], in pairs of blocks
+  Table<Blend> cuts;        // [query head], where that budget runs out
 
   int64_t items() const { return risks.pools; }
 };
@@ -26,23 +28,30 @@ struct Budgets {
 
   RDNA35_INLINE static void run(const Job& job, int head, Shared& shared) {
     const float* const results = job.errors(head, Levels::kCount);
-    const float inverse = 1 / moments(results, 1).sum;
+    const float inverse = 1 / moments(job, results, 1).sum;
     // Behind a sink, a few rows hold most of the result, and the probes can miss the worst.
-    const float unevenness = 8 * moments(results, inverse).sum_of_squares;
-    const float doubt =
-        (1 + unevenness * unevenness) * (1 + job.sinks.template severity<E>(head) / 2);
+    // They can even miss them all, so a sink also sets a least share.
+    const float unevenness = 8 * moments(job, results, inverse).sum_of_squares;
+    const float severity = job.sinks.template severity<E>(head);
+    const float doubt = (1 + unevenness * unevenness) * (1 + severity / 2);
     RDNA35_UNROLL
     for (int first = 0; first < Levels::kCount; first += E::kWaves) {
-      const Moments error = moments(job.errors(head, first + E::wave()), inverse);
+      const Moments error = moments(job, job.errors(head, first + E::wave()), inverse);
       const float square = error.sum + sqrtf(error.sum_of_squares);  // and its standard error
       if (E::lane() == 0) shared.errors[first + E::wave()] = sqrtf(doubt * square) / job.tolerance;
     }
     E::sync();
     if (E::wave() != 0) return;
-    const float share = fmaxf(least_share(shared.errors), worthwhile_share(shared.errors));
+    const float share = fmaxf(
+        fmaxf(least_share(shared.errors), worthwhile_share(job, shared.errors)), severity / 2);
     // Most of a dense call is not worth an error. This reaches 1 without a jump.
     const float stretched = fminf(share + fmaxf(share - 0.5f, 0) / 2, 1);
-    if (E::lane() == 0) *job.budgets(head) = Levels::pairs(stretched, job.risks, head);
+    const int pairs = Levels::pairs(stretched, job.risks, head);
+    const Blend cut =
+        RiskCut(job.risks.histogram_of(head), pairs).blend(job.sinks.template blend_width<E>(head));
+    if (E::lane() != 0) return;
+    *job.budgets(head) = pairs;
+    *job.cuts(head) = pairs < job.risks.pairs() ? cut : Blend::none();
   }
 
  private:
@@ -51,14 +60,13 @@ struct Budgets {
   };
 
   // Of the probes' squares, times `factor`.
-  RDNA35_INLINE static Moments moments(const float* sketches, float factor) {
+  RDNA35_INLINE static Moments moments(const Job& job, const float* sketches, float factor) {
     Moments moments{};
-    RDNA35_UNROLL
-    for (int first = 0; first < kFitProbes; first += E::kLanes) {
-      const float sketch = sketches[first + E::lane()], square = sketch * sketch * factor;
+    for_probes<E>(job.errors.columns, [&](int probe) {
+      const float sketch = sketches[probe], square = sketch * sketch * factor;
       moments.sum += square;
       moments.sum_of_squares += square * square;
-    }
+    });
     return {E::wave_sum(moments.sum), E::wave_sum(moments.sum_of_squares)};
   }
 
@@ -77,11 +85,11 @@ struct Budgets {
 
   // Pictures gain most if every head buys blocks until they no longer lower its error at one price.
   // The minimum is soft, so that the share moves smoothly with the input.
-  RDNA35_INLINE static float worthwhile_share(const Errors& errors) {
-    constexpr float kSharePerTolerance = 0.32f, kSharpness = 12;
+  RDNA35_INLINE static float worthwhile_share(const Job& job, const Errors& errors) {
+    constexpr float kSharpness = 12;
     float sum = 0, weights = 0;
     for (int level = E::lane(); level < Levels::kCount; level += E::kLanes) {
-      const float cost = Levels::share(level) + kSharePerTolerance * errors[level];
+      const float cost = Levels::share(level) + job.price * errors[level];
       const float weight = E::exp2(-kSharpness * E::log2(cost));
       sum += weight * Levels::share(level);
       weights += weight;

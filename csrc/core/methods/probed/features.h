@@ -5,13 +5,11 @@
 
 namespace rdna35 {
 
-inline constexpr int kFeatureTiles = kFitProbes / kTileRows;
-
 struct FeaturesJob {
   Fit fit;
   Table<Bits16> features;  // [head][tile][probe, landmark]
 
-  int64_t items() const { return int64_t{fit.heads} * kFeatureTiles; }
+  int64_t items() const { return int64_t{fit.heads} * features.rows; }
 };
 
 template <class E>
@@ -23,7 +21,7 @@ struct Features {
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const Fit& fit = job.fit;
-    const int head = item / kFeatureTiles, tile = item % kFeatureTiles;
+    const int head = item / job.features.rows, tile = item % job.features.rows;
     if (fit.dense.has(head)) return;
     Tiles tiles(shared.ring, {fit.all_landmarks(head)});
     const auto tokens =

@@ -15,20 +15,22 @@ inline constexpr int kLandmarks = kTileRows;
 // No residual counts for more, and no correction is larger, than this times the probes' mean.
 inline constexpr float kLargestResidual = 3;
 
-// An `input` is a slice of the result or, after those, of q.
+// An `input` is a slice of the result or, after those, of q. A short head has too few probes to
+// learn from q.
 struct Fit {
   Fit(Arena& arena, const Call& call, const Output& out, const ProbeSet& probes,
       const DenseHeads& dense)
       : heads(call.heads.queries),
         slices(call.slices()),
+        input_count(probes.count == kFitProbes ? 2 * slices : slices),
         out(out),
         queries(call.queries.tensor),
         probe_tokens(probes.tokens),
         dense(dense),
-        scales(arena, heads, 2 * slices),
-        offsets(arena, heads, 2 * slices, kLandmarks),
+        scales(arena, heads, input_count),
+        offsets(arena, heads, input_count, kLandmarks),
         units(arena, heads, slices),
-        tiles_(arena, heads, 3 * slices, kSliceSize) {}
+        tiles_(arena, heads, input_count + slices, kSliceSize) {}
 
   struct Inputs {
     OutputRows result;
@@ -49,14 +51,16 @@ struct Fit {
   RDNA35_INLINE Bits16* landmarks(int head, int input) const { return tiles_(head, input); }
   // Values: what each feature adds to a slice, in that slice's unit.
   RDNA35_INLINE Bits16* coefficients(int head, int slice) const {
-    return tiles_(head, 2 * slices + slice);
+    return tiles_(head, input_count + slice);
   }
   RDNA35_INLINE TileRun all_landmarks(int head) const {
-    return {tiles_(head), 2 * slices, kSliceSize};
+    return {tiles_(head), input_count, kSliceSize};
   }
-  RDNA35_INLINE TileRun all(int head) const { return {tiles_(head), 3 * slices, kSliceSize}; }
+  RDNA35_INLINE TileRun all(int head) const { return {tiles_(head), tiles_.rows, kSliceSize}; }
 
-  int heads, slices;
+  RDNA35_INLINE int probes() const { return probe_tokens.rows; }
+
+  int heads, slices, input_count;
   Output out;
   Input queries;
   Table<int> probe_tokens;
@@ -84,15 +88,16 @@ RDNA35_INLINE Fragment<E, kLandmarks> features_of(const Fit& fit, int head,
                                                   Bits16* staging) {
   Fragment<E, kLandmarks> features{};
   Columns<E> offsets{};
-  for (int input = 0; input < 2 * fit.slices; ++input) {
+  if (fit.input_count > fit.slices) E::prefetch(inputs.queries, tokens);
+  for (int input = 0; input < fit.input_count; ++input) {
     const float scale = E::uniform_load(fit.scales(head, input));
-    for_columns<E>([&](int slot, int, int column) {
-      offsets.owned[slot] += fit.offsets(head, input)[column];
-    });
+    const auto offset =
+        columns<E>([&](int, int column) { return fit.offsets(head, input)[column]; });
     const auto rows = E::load_queries(staging, inputs[input], tokens);
     auto products = E::scores(rows, tiles.next(), [&] { tiles.refill(); });
     for_elements<E, kLandmarks>(
         [&](int r, int e) { features.at(r, e) += scale * products.at(r, e); });
+    for_columns<E>([&](int slot, int, int) { offsets.owned[slot] += offset.owned[slot]; });
   }
   E::add_to_columns(features, offsets.owned);
   // No landmark's features are longer than this, so only an outlying row loses its leverage.

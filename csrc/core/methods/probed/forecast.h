@@ -34,7 +34,7 @@ struct ForecastJob {
   Sinks sinks;
   Table<float> errors;  // [query head][level][probe], sketches; the last row is the result's own
 
-  int64_t items() const { return int64_t{heads.queries} * kFitProbes / kRun; }
+  int64_t items() const { return int64_t{heads.queries} * probes.count / kRun; }
 };
 
 template <class E>
@@ -52,26 +52,37 @@ struct Forecast {
   };
   struct Shared {
     Term terms[kBlocks][kProbes];
-    ProbeSet::Total totals[kProbes];
     Blend cuts[Levels::kCount];
   };
 
   // A thread sums up one level of one probe.
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
-    constexpr int kRuns = kFitProbes / kProbes, kOwned = kProbes * Levels::kCount / E::kThreads;
-    const int head = item / kRuns, first_probe = item % kRuns * kProbes;
-    prepare(job, head, first_probe, shared);
+    constexpr int kOwned = kProbes * Levels::kCount / E::kThreads;
+    const unsigned runs = job.probes.count / kProbes;
+    const int head = item / runs, first_probe = item % runs * kProbes;
+    find_cuts(job, head, shared);
+    // A thread makes the terms of one probe, unless it has to make them all.
+    constexpr int kMine = ceil_div(kProbes, E::kThreads), kApart = ceil_div(E::kThreads, kProbes);
+    Probe probes[kMine];
+    for (int i = 0; i < kMine; ++i)
+      probes[i] = probe_of(job, head, first_probe + i + E::thread() % kProbes);
+
+    const int blocks = job.sightings.blocks.rows;
     Term sums[kOwned] = {};
-    for (int first = 0; first < job.sightings.blocks.rows; first += kBlocks) {
-      E::sync();
+    for (int first = 0; first < blocks; first += kBlocks) {
+      if (first > 0) E::sync();
       RDNA35_UNROLL
-      for (int start = 0; start < kBlocks * kProbes; start += E::kThreads) {
-        const int block = (start + E::thread()) / kProbes, probe = (start + E::thread()) % kProbes;
-        shared.terms[block][probe] =
-            term(job, head, first_probe + probe, first + block, shared.totals[probe]);
+      for (int start = 0; start < kBlocks; start += kApart) {
+        const int block = start + E::thread() / kProbes;
+        for (int i = 0; i < kMine; ++i) {
+          shared.terms[block][i + E::thread() % kProbes] =
+              term(job, head, probes[i], first + block);
+        }
       }
       E::sync();
-      for (int i = 0; i < kOwned; ++i) add_terms(i * E::kThreads + E::thread(), shared, sums[i]);
+      for (int i = 0; i < kOwned; ++i) {
+        add_terms(i * E::kThreads + E::thread(), smaller(blocks - first, kBlocks), shared, sums[i]);
+      }
     }
 
     for (int i = 0; i < kOwned; ++i) {
@@ -86,47 +97,49 @@ struct Forecast {
   }
 
  private:
-  RDNA35_INLINE static void prepare(const Job& job, int head, int first_probe, Shared& shared) {
-    for (int probe = E::thread(); probe < kProbes; probe += E::kThreads) {
-      shared.totals[probe] = job.probes.template total<E>(head, first_probe + probe);
+  struct Probe {
+    ProbeSet::Total total;
+    float linear_term;
+    const Sighting* sightings;
+    const float* means;
+    const uint16_t* ranks;
+  };
+
+  RDNA35_INLINE static void find_cuts(const Job& job, int head, Shared& shared) {
+    const float width = job.sinks.template blend_width<E>(head);
+    for (int level = E::thread(); level < Levels::kCount; level += E::kThreads) {
+      const int pairs = Levels::pairs(Levels::share(level), job.risks, head);
+      shared.cuts[level] = RiskCut(job.risks.histogram_of(head), pairs).blend(width);
     }
-    Blend cuts[Levels::kCount / E::kWaves];
-    RDNA35_UNROLL
-    for (int i = 0; i < Levels::kCount / E::kWaves; ++i) {
-      const int pairs = Levels::pairs(Levels::share(i * E::kWaves + E::wave()), job.risks, head);
-      cuts[i] = RiskCut<E>(job.risks.histogram_of(head), pairs)
-                    .blend(job.sinks.template blend_width<E>(head));
-    }
-    RDNA35_UNROLL
-    for (int i = 0; i < Levels::kCount / E::kWaves; ++i) {
-      if (E::lane() == 0) shared.cuts[i * E::kWaves + E::wave()] = cuts[i];
-    }
+  }
+
+  RDNA35_INLINE static Probe probe_of(const Job& job, int head, int probe) {
+    const int key_head = job.heads.key_head_of(head);
+    const ProbePlaces places{unsigned(job.risks.ranks.rows), unsigned(job.probes.count)};
+    return {job.probes.template total<E>(head, probe),
+            *job.sketches.trusts(key_head) * *job.sketches.linear_terms(head, probe),
+            job.sightings.blocks(head) + probe,
+            job.sketches.means(key_head, probe & (job.sketches.means.rows - 1)),
+            job.risks.ranks(head, places.block(places.stratum(probe)))};
   }
 
   // It has no branch, so that the loads of several terms overlap.
-  RDNA35_INLINE static Term term(const Job& job, int head, int probe, int block,
-                                 ProbeSet::Total total) {
-    const int key_head = job.heads.key_head_of(head);
-    const int sparse = smaller(block, job.risks.ranks.columns - 1);
-    const Sighting seen =
-        job.sightings.blocks(head, smaller(block, job.sightings.blocks.rows - 1))[probe];
-    const float* const means = job.sketches.means(key_head, probe & (job.sketches.means.rows - 1));
-    const float tail_value =
-        means[sparse] + *job.sketches.trusts(key_head) * *job.sketches.linear_terms(head, probe);
+  RDNA35_INLINE static Term term(const Job& job, int head, const Probe& probe, unsigned block) {
+    const unsigned blocks = job.sightings.blocks.rows;
+    const unsigned sparse = smaller<unsigned>(block, job.risks.ranks.columns - 1);
+    const Sighting seen = probe.sightings[smaller(block, blocks - 1) * job.probes.count];
+    const float tail_value = probe.means[sparse] + probe.linear_term;
     const float tail_mass =
-        total.share<E>(seen.mean_logit + job.bias(head)[sparse] * job.log2_scale);
-    const float rank = job.risks.ranks(head, ProbePlaces{unsigned(job.risks.ranks.rows)}.block(
-                                                 ProbePlaces::stratum(probe)))[sparse];
-    const float unit = total.share<E>(seen.peak), value = unit * seen.value;
-    return {block < job.sightings.blocks.rows ? value : 0,
-            block == sparse ? tail_mass * tail_value - value : 0,
-            block == sparse ? tail_mass - unit * seen.mass : 0, rank};
+        probe.total.template share<E>(seen.mean_logit + job.bias(head)[sparse] * job.log2_scale);
+    const float unit = probe.total.template share<E>(seen.peak), value = unit * seen.value;
+    return {block < blocks ? value : 0, block == sparse ? tail_mass * tail_value - value : 0,
+            block == sparse ? tail_mass - unit * seen.mass : 0, float(probe.ranks[sparse])};
   }
 
-  RDNA35_INLINE static void add_terms(int index, const Shared& shared, Term& sum) {
+  RDNA35_INLINE static void add_terms(int index, int blocks, const Shared& shared, Term& sum) {
     constexpr int kInFlight = 8;
     const Blend blend = shared.cuts[index / kProbes];
-    for (int first = 0; first < kBlocks; first += kInFlight) {
+    for (int first = 0; first < blocks; first += kInFlight) {
       RDNA35_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
         const Term term = shared.terms[first + i][index % kProbes];

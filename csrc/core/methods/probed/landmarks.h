@@ -9,7 +9,7 @@ namespace rdna35 {
 struct LandmarksJob {
   Fit fit;
 
-  int64_t items() const { return int64_t{fit.heads} * 2 * fit.slices; }
+  int64_t items() const { return int64_t{fit.heads} * fit.input_count; }
 };
 
 template <class E>
@@ -24,7 +24,7 @@ struct Landmarks {
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const Fit& fit = job.fit;
-    const int inputs = 2 * fit.slices, head = item / inputs, input = item % inputs;
+    const int inputs = fit.input_count, head = item / inputs, input = item % inputs;
     if (fit.dense.has(head)) return;
     const InputRows rows = fit.inputs(head)[input];
     const auto tokens = E::tokens([&](int row) { return *fit.probe_tokens(head, row); });
@@ -46,7 +46,7 @@ struct Landmarks {
     const float variance =
         squares / (larger(E::popcount(shared.present), 1) * smaller(rows.dim, kSlice));
     const float inverse = variance > 1e-30f ? 1 / sqrtf(variance) : 0;
-    const float scale = inverse / (2 * fit.out.dim), intercept = 0.25f / inputs;
+    const float scale = inverse / (inputs / fit.slices * fit.out.dim), intercept = 0.25f / inputs;
     if (E::thread() == 0) *fit.scales(head, input) = scale;
     for (int landmark = E::thread(); landmark < kLandmarks; landmark += E::kThreads) {
       const bool exists = shared.present >> landmark & 1;

@@ -7,23 +7,25 @@
 
 namespace rdna35 {
 
-inline constexpr int kFitProbes = 256;
+// A long head has kFitProbes. A short one would pay more for them than for the blocks that they
+// save.
+inline constexpr int kFitProbes = 256, kShortFitProbes = 128, kLeastLongBlocks = 192;
 // With fewer sparse blocks, probing costs what it could save.
 inline constexpr int kLeastProbedBlocks = 48;
 
 // Where the fit's probes are. Each run of 64 is spread over all the sparse blocks.
 struct ProbePlaces {
   RDNA35_INLINE int block(unsigned stratum) const {
-    return (stratum * blocks + stratum * 40503 % blocks) / kFitProbes;
+    return (stratum * blocks + stratum * 40503 % blocks) / probes;
   }
   RDNA35_INLINE int row(unsigned stratum) const {
     return (27 * stratum + (scrambled(block(stratum)) >> 26)) % kBlock;
   }
-  RDNA35_INLINE static unsigned stratum(int probe) {
-    return probe % kQueryRows * (kFitProbes / kQueryRows) + probe / kQueryRows;
+  RDNA35_INLINE unsigned stratum(int probe) const {
+    return probe % kQueryRows * (probes / kQueryRows) + probe / kQueryRows;
   }
 
-  unsigned blocks = 0;
+  unsigned blocks, probes;
 };
 
 struct ProbeSet {
@@ -73,6 +75,17 @@ struct ProbeSet {
   Table<float> results;      // [query head][probe][chunk, channel]
 };
 
+// Calls visit(probe) for this lane's share of so many of the fit's probes. It unrolls, so that
+// loads overlap.
+template <class E, class Visit>
+RDNA35_INLINE void for_probes(int count, Visit visit) {
+  RDNA35_NO_UNROLL
+  for (int first = 0; first < count; first += kShortFitProbes) {
+    RDNA35_UNROLL
+    for (int i = 0; i < kShortFitProbes; i += E::kLanes) visit(first + i + E::lane());
+  }
+}
+
 // The heads whose budget is every pair. They need no fit.
 struct DenseHeads {
   Table<uint32_t> budgets = {};  // [query head]; without it, no head is
@@ -119,9 +132,9 @@ struct alignas(kAlignment) Sighting {
 struct Sightings {
   Sightings() = default;
   Sightings(Arena& arena, const Call& call, const ProbeSet& probes)
-      : blocks(arena, probes.heads, call.keys.layout.blocks, kFitProbes),
-        results(arena, probes.heads, probes.chunks, kFitProbes),
-        query_squares(arena, probes.heads, kFitProbes) {}
+      : blocks(arena, probes.heads, call.keys.layout.blocks, probes.count),
+        results(arena, probes.heads, probes.chunks, probes.count),
+        query_squares(arena, probes.heads, probes.count) {}
 
   Table<Sighting> blocks;      // [query head][key block][probe]
   Table<float> results;        // [query head][chunk][probe], the sketch of the probe's result there

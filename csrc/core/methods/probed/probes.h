@@ -51,14 +51,15 @@ struct Probes {
     const int key_head = job.heads.key_head_of(head), first = chunk * probes.chunk_blocks;
     const int end = smaller(first + probes.chunk_blocks, job.keys.layout.blocks);
     const InputRows k = job.keys.rows(key_head), v = rows_of(job.values, key_head);
+    TokenWalk<E> walk(job.keys, key_head, first);
+    const auto tokens = E::tokens([&](int row) { return token(job, head, first_probe + row); });
     const auto gather = [&](int block) {
       Stage& stage = shared.stages[block & E::kAsyncGathers];
-      const auto tokens = E::tokens([&](int row) { return job.keys.token(key_head, block, row); });
-      E::template gather_keys<E::kWidth>(stage.keys, k, tokens);
-      E::template gather_values<E::kWidth>(stage.values, v, tokens);
+      const auto keys = walk.next();
+      E::template gather_keys<E::kWidth>(stage.keys, k, keys);
+      E::template gather_values<E::kWidth>(stage.values, v, keys);
     };
     if (E::kAsyncGathers) gather(first);
-    const auto tokens = E::tokens([&](int row) { return token(job, head, first_probe + row); });
     Bits16* const staging = shared.stages[~first & E::kAsyncGathers].keys;
     const auto queries = E::load_queries(staging, job.queries.rows(head), tokens);
     if (job.sightings.blocks && chunk == 0) describe(job, head, first_probe, queries);
@@ -99,7 +100,8 @@ struct Probes {
  private:
   RDNA35_INLINE static int token(const Job& job, int head, int probe) {
     if (!job.sightings.blocks) return *job.probes.tokens(head, probe);
-    const ProbePlaces places{unsigned(job.queries.layout.sparse_blocks)};
+    const ProbePlaces places{unsigned(job.queries.layout.sparse_blocks),
+                             unsigned(job.probes.count)};
     const unsigned stratum = places.stratum(probe);
     return job.queries.layout.token(places.block(stratum), places.row(stratum));
   }
@@ -125,6 +127,7 @@ struct Probes {
     RDNA35_INLINE Witness(const Job& job, int head, int first_probe)
         : wanted_(job.sightings.blocks),
           sightings_(wanted_ ? job.sightings.blocks(head) + first_probe : nullptr),
+          probes_(job.probes.count),
           log2_scale_(job.log2_scale),
           sketch_(first_probe) {}
 
@@ -149,7 +152,7 @@ struct Probes {
     // The block's part of the values is what the running sum has gained.
     RDNA35_INLINE void see_sum(int block, Softmax<E>& softmax) {
       if (!wanted_) return;
-      Sighting* const to = sightings_ + block * kFitProbes;
+      Sighting* const to = sightings_ + block * probes_;
       for_rows<E>([&](int r) {
         const Real sum = sketch_(softmax.sum(), r);
         const Real peak = softmax.peak(r) * log2_scale_;
@@ -172,6 +175,7 @@ struct Probes {
    private:
     bool wanted_;
     Sighting* sightings_;
+    int probes_;
     float log2_scale_;
     RowSketch<E, E::kWidth> sketch_;
     Real sum_[E::kRows] = {};  // the sketch of the softmax's, before this block

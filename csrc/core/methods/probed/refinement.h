@@ -27,13 +27,14 @@ struct Refinement {
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const Fit& fit = job.fit;
     const int head = item % fit.heads, block = item / fit.heads;
-    if (E::uniform_load(&job.routes(head, block)->left_out) == 0) return;
-    Tiles tiles(shared.ring, {fit.all(head)});
+    const int left_out = E::uniform_load(&job.routes(head, block)->left_out);
     const uint64_t probes = E::uniform_load(job.probe_rows(0, block));
     const auto tokens = E::tokens([&](int row) {
       const int token = job.layout.token(block, row);
       return probes >> row & 1 ? kNoToken : token;
     });
+    if (left_out == 0) return;
+    Tiles tiles(shared.ring, {fit.all(head)});
     const Fit::Inputs inputs = fit.inputs(head);
     auto features = features_of<E>(fit, head, inputs, tokens, tiles, shared.staging);
     const auto weights = E::weights([&](int r, int e) { return features.at(r, e); });

@@ -1,17 +1,15 @@
 // Routes each head's riskiest pairs of blocks, blended at the cut that its budget gives.
 #pragma once
 
-#include "core/stages/risk_cut.h"
+#include "core/stages/risk_table.h"
 #include "core/stages/routes.h"
-#include "core/stages/sinks.h"
 
 namespace rdna35 {
 
 struct BlendedRoutingJob {
   Router router;
   RiskTable risks;
-  Sinks sinks;
-  Table<uint32_t> budgets;    // [query head], in pairs
+  Table<Blend> cuts;          // [query head]
   Table<uint64_t> roundable;  // [query head][word], a bit for each key block that may go in 8 bits
 
   int64_t items() const { return router.all_groups(); }
@@ -24,26 +22,27 @@ struct BlendedRouting {
   struct Shared {};
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared&) {
-    const int head = item / job.router.groups, budget = *job.budgets(head);
-    const Blend cut = RiskCut<E>(job.risks.histogram_of(head), budget)
-                          .blend(job.sinks.template blend_width<E>(head));
+    const int head = item / job.router.groups;
+    const Blend cut = *job.cuts(head);
+    const int last = job.risks.ranks.columns - 1;
     job.router.template for_blocks<E>(item, [&](int block, int rivals) {
-      const Blend blend = rivals > 0 && budget < job.risks.pairs() ? cut : Blend::none();
-      const uint16_t* const ranks = job.risks.ranks(head, block);
+      const Blend blend = rivals > 0 ? cut : Blend::none();
+      const uint16_t* const ranks = job.risks.ranks(head, rivals > 0 ? block : 0);
+      // It has no branch, so that its loads overlap.
+      const auto share = [&](int key_block) {
+        return blend.exact_share(ranks[smaller(key_block, last)]);
+      };
       const auto winners = [&](int word) {
-        return E::mask_of([&](int i) {
-          const int key_block = word * 64 + i;
-          return key_block < rivals && blend.exact_share(ranks[key_block]) > 0;
-        });
+        return E::mask_of([&](int i) { return share(word * 64 + i) > 0; });
       };
       const auto list = [&](int word, uint64_t exact, int listed) {
         const uint64_t rounded =
             job.roundable && rivals > 0 ? exact & *job.roundable(head, word) : 0;
-        for (int i = E::lane(); i < 64; i += E::kLanes) {
-          if (!(rounded >> i & 1)) continue;
-          const int key_block = word * 64 + i, turn = listed + E::popcount(rounded & low_bits(i));
-          job.router.routes.rounded(head, block)[turn] =
-              RoundedBlock::of(key_block, blend.exact_share(ranks[key_block]));
+        RDNA35_UNROLL
+        for (int first = 0; first < 64; first += E::kLanes) {
+          const int i = first + E::lane(), turn = listed + E::popcount(rounded & low_bits(i));
+          const auto entry = RoundedBlock::of(word * 64 + i, share(word * 64 + i));
+          if (rounded >> i & 1) job.router.routes.rounded(head, block)[turn] = entry;
         }
         return rounded;
       };

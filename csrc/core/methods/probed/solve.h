@@ -20,23 +20,27 @@ struct Solve {
   using Job = SolveJob;
   using Square = Fragment<E, kLandmarks>;
   using Tiles = typename E::template Stream<TileRuns>;
+  static constexpr int kColumns = kLandmarks + kSlice;
+  struct alignas(kAlignment) Pivot {
+    float row[kColumns], column[kLandmarks];
+  };
   struct Shared {
     union {
       typename Tiles::Shared ring;
-      float rows[kQueryRows][kLandmarks + 1];
+      float columns[kQueryRows][kLandmarks + 1];
     };
-    alignas(kAlignment) float pivots[2][kLandmarks];
+    Pivot pivots[2];
     float factors[kFitProbes];
   };
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
     const int head = item / job.fit.slices, slice = item % job.fit.slices;
     if (job.fit.dense.has(head)) return;
-    Tiles tiles(shared.ring, {{job.features(head), kFeatureTiles, kSliceSize}});
+    Tiles tiles(shared.ring, {{job.features(head), job.features.rows, kSliceSize}});
     find_factors(job, head, slice, shared);
 
     Square gram{}, targets{};
-    for (int first = 0; first < kFitProbes; first += kTileRows) {
+    for (int first = 0; first < job.fit.probes(); first += kTileRows) {
       const float* const from =
           job.residuals.values(head, slice) + (first + E::first_column()) * kSlice;
       const auto residuals = E::weights([&](int r, int e) {
@@ -53,19 +57,18 @@ struct Solve {
       E::add_weighted(targets, residuals, tile, [&] { tiles.refill(); });
     }
 
-    Vector vectors[kOwned];
-    take_rows(gram, 0, vectors, shared);
-    take_rows(targets, kLandmarks, vectors, shared);
-    eliminate(vectors, shared);
-    for_owned(vectors, [&](int index, Vector& solution) {
-      if (index < kLandmarks) return;
+    Patch patches[kOwned];
+    deal(gram, 0, patches, shared);
+    deal(targets, kLandmarks, patches, shared);
+    eliminate(patches, shared);
+    for_owned(patches, [&](int row, int column, Patch& solution) {
+      if (column < kLandmarks) return;
       Bits16* const tile = job.fit.coefficients(head, slice);
-      RDNA35_UNROLL
-      for (int i = 0; i < kLandmarks; ++i) {
+      for_patch([&](int i, int j) {
         constexpr float kLimit = 1e4;  // within fp16, whatever the equations were like
-        tile[E::value_index(i, index - kLandmarks)] =
-            E::narrow(fminf(fmaxf(solution[i], -kLimit), kLimit));
-      }
+        (tile + E::value_index(row + i, column - kLandmarks))[E::value_index(0, j)] =
+            E::narrow(fminf(fmaxf(solution[i][j], -kLimit), kLimit));
+      });
     });
   }
 
@@ -74,14 +77,29 @@ struct Solve {
   // Keeps the matrix definite, though the features are rounded to 16 bits.
   static constexpr float kJitter = 0.02f;
 
-  // The system's columns, and then a right-hand side for each channel, are dealt to the threads.
-  using Vector = float[kLandmarks];
-  static constexpr int kOwned = (kLandmarks + kSlice) / E::kThreads;
+  // The system has a row for each equation. Its columns are the unknowns, and then a right-hand
+  // side for each channel. It is dealt to the threads in squares.
+  static constexpr int kSide = 8, kAcross = kColumns / kSide;
+  static constexpr int kOwned = kLandmarks / kSide * kAcross / E::kThreads;
+  using Patch = float[kSide][kSide];
+
+  // Calls visit(first row, first column, patch).
+  template <class Visit>
+  RDNA35_INLINE static void for_owned(Patch (&patches)[kOwned], Visit visit) {
+    RDNA35_UNROLL
+    for (int i = 0; i < kOwned; ++i) {
+      const unsigned index = i * E::kThreads + E::thread();
+      visit(index / kAcross * kSide, index % kAcross * kSide, patches[i]);
+    }
+  }
 
   template <class Visit>
-  RDNA35_INLINE static void for_owned(Vector (&vectors)[kOwned], Visit visit) {
+  RDNA35_INLINE static void for_patch(Visit visit) {
     RDNA35_UNROLL
-    for (int i = 0; i < kOwned; ++i) visit(i * E::kThreads + E::thread(), vectors[i]);
+    for (int i = 0; i < kSide; ++i) {
+      RDNA35_UNROLL
+      for (int j = 0; j < kSide; ++j) visit(i, j);
+    }
   }
 
   // What puts each probe's residual in the slice's unit, and within kLargestResidual.
@@ -89,58 +107,62 @@ struct Solve {
     const ProbeResiduals::Squares* const squares = job.residuals.squares(head, slice);
     float sum = 0;
     int count = 0;
-    RDNA35_UNROLL
-    for (int first = 0; first < kFitProbes; first += E::kLanes) {
-      sum += sqrtf(squares[first + E::lane()].residual);
-      count += *job.fit.probe_tokens(head, first + E::lane()) != kNoToken;
-    }
+    for_probes<E>(job.fit.probes(), [&](int probe) {
+      sum += sqrtf(squares[probe].residual);
+      count += *job.fit.probe_tokens(head, probe) != kNoToken;
+    });
     const float unit = E::wave_sum(sum) / larger(E::wave_sum(count), 1);
     if (E::thread() == 0) *job.fit.units(head, slice) = unit;
-    for (int probe = E::thread(); probe < kFitProbes; probe += E::kThreads) {
+    for (int probe = E::thread(); probe < job.fit.probes(); probe += E::kThreads) {
       const float length = fmaxf(sqrtf(squares[probe].residual) / kLargestResidual, unit);
       shared.factors[probe] = length > 0 ? 1 / length : 0;
     }
     E::sync();
   }
 
-  RDNA35_INLINE static void take_rows(Square& from, int first, Vector (&vectors)[kOwned],
-                                      Shared& shared) {
+  // The rows of `from` become the system's columns, from `first` on.
+  RDNA35_INLINE static void deal(Square& from, int first, Patch (&patches)[kOwned],
+                                 Shared& shared) {
     E::sync();
-    store_floats<E, kLandmarks>(from, shared.rows[0], kLandmarks + 1);
+    store_floats<E, kLandmarks>(from, shared.columns[0], kLandmarks + 1);
     E::sync();
-    for_owned(vectors, [&](int index, Vector& vector) {
-      const bool mine = index >= first;
-      RDNA35_UNROLL
-      for (int i = 0; i < kLandmarks; ++i) {
-        float value = shared.rows[index % kQueryRows][i];
-        if (first == 0) {
-          value = (value + shared.rows[i][index % kQueryRows]) / 2 + (i == index ? kJitter : 0);
-        }
-        vector[i] = mine ? value : vector[i];
-      }
+    for_owned(patches, [&](int row, int column, Patch& patch) {
+      if (column < first) return;
+      column %= kQueryRows;
+      for_patch([&](int i, int j) {
+        patch[i][j] = shared.columns[column + j][row + i];
+        if (first > 0) return;
+        const float jitter = row == column && i == j ? kJitter : 0;
+        patch[i][j] = (patch[i][j] + shared.columns[row + i][column + j]) / 2 + jitter;
+      });
     });
   }
 
-  // Gauss-Jordan, as sweeps. Those keep the matrix symmetric, so the pivot's column is the element
-  // that each column has in the pivot's equation. The equations rotate by one at each step, so that
-  // this is always the first and no register is indexed by a variable.
-  RDNA35_INLINE static void eliminate(Vector (&vectors)[kOwned], Shared& shared) {
-    for (int step = 0; step < kLandmarks; ++step) {
-      Vector& pivot = shared.pivots[step % 2];
-      for_owned(vectors, [&](int index, Vector& vector) {
-        if (index < kLandmarks) pivot[unsigned(index - step) % kLandmarks] = vector[0];
-        if (index != step) return;
-        RDNA35_UNROLL
-        for (int i = 0; i < kLandmarks; ++i) vector[i] = i == 0 ? -1 : 0;
-      });
-      E::sync();
-      const float inverse = 1 / pivot[0];
-      for_owned(vectors, [&](int, Vector& vector) {
-        const float multiple = vector[0] * inverse;
-        RDNA35_UNROLL
-        for (int i = 1; i < kLandmarks; ++i) vector[i - 1] = vector[i] - multiple * pivot[i];
-        vector[kLandmarks - 1] = multiple;
-      });
+  // Gauss-Jordan. A patch's steps are unrolled, so that no register is indexed by a variable.
+  RDNA35_INLINE static void eliminate(Patch (&patches)[kOwned], Shared& shared) {
+    for (int first = 0; first < kLandmarks; first += kSide) {
+      RDNA35_UNROLL
+      for (int step = 0; step < kSide; ++step) {
+        Pivot& pivot = shared.pivots[step % 2];
+        for_owned(patches, [&](int row, int column, Patch& patch) {
+          for_patch([&](int i, int j) {
+            if (i == step && row == first) pivot.row[column + j] = patch[i][j];
+          });
+          for_patch([&](int i, int j) {
+            if (j == step && column == first) pivot.column[row + i] = patch[i][j];
+          });
+        });
+        E::sync();
+        const float inverse = 1 / pivot.row[first + step];
+        for_owned(patches, [&](int row, int column, Patch& patch) {
+          for_patch([&](int i, int j) {
+            const float multiple = pivot.row[column + j] * inverse;
+            patch[i][j] = i == step && row == first
+                              ? multiple
+                              : patch[i][j] - multiple * pivot.column[row + i];
+          });
+        });
+      }
     }
   }
 };

@@ -8,10 +8,10 @@
 namespace rdna35 {
 
 struct TailSketches {
-  TailSketches(Arena& arena, const Call& call)
+  TailSketches(Arena& arena, const Call& call, const ProbeSet& probes)
       : means(arena, call.heads.keys, sketch_directions(call.width),
               call.keys.layout.sparse_blocks),
-        linear_terms(arena, call.heads.queries, kFitProbes),
+        linear_terms(arena, call.heads.queries, probes.count),
         trusts(arena, call.heads.keys, 1) {}
 
   Table<float> means;         // [key head][probe % rows][sparse block]
@@ -76,7 +76,7 @@ struct LinearSketchesJob {
   Table<int> probe_tokens;
   Table<float> sketches;
 
-  int64_t items() const { return int64_t{heads.queries} * kFitProbes / kQueryRows; }
+  int64_t items() const { return int64_t{heads.queries} * probe_tokens.rows / kQueryRows; }
 };
 
 template <class E>
@@ -87,8 +87,8 @@ struct LinearSketches {
   using Shared = typename Tiles::Shared;
 
   RDNA35_INLINE static void run(const Job& job, int item, Shared& shared) {
-    constexpr int kRuns = kFitProbes / kQueryRows;
-    const int head = item / kRuns, first = item % kRuns * kQueryRows;
+    const unsigned runs = job.probe_tokens.rows / kQueryRows;
+    const int head = item / runs, first = item % runs * kQueryRows;
     const int key_head = job.heads.key_head_of(head);
     Tiles tiles(shared, {job.summary.all_first_order(key_head)});
     const auto tokens = E::tokens([&](int row) { return *job.probe_tokens(head, first + row); });
@@ -98,9 +98,11 @@ struct LinearSketches {
     typename E::Real sum[E::kRows] = {};
     for (int slice = 0; slice < kSlices<E>; ++slice) {
       auto term = E::scores(queries, tiles.next(), [&] { tiles.refill(); });
-      damp<E>(term, job.scale * correction.gain, correction.damping[slice]);
       const RowSketch<E, kSlice> sketch(first, slice * kSlice);
-      for_rows<E>([&](int r) { sum[r] += sketch(term, r); });
+      for_rows<E>([&](int r) {
+        sum[r] += sketch(term, r) *
+                  damped<E>(term, r, job.scale * correction.gain, correction.damping[slice]);
+      });
     }
     for_rows<E>([&](int r) {
       write_rows<E>(r, sum[r],
