@@ -32,10 +32,17 @@ class Shape:
     def noise(self, device: torch.device) -> QKV:
         return gaussian((self.batch, self.heads, self.tokens, self.dim), torch.bfloat16, device)
 
+    def picture(self, device: torch.device) -> QKV:
+        clear = picture_like(self.batch, self.heads, self.grid, self.dim, device)
+        q, k, v = (F.pad(x, (0, 0, self.prompt, 0)) for x in clear)
+        return q, k, v
+
     def needing(self, share: float, device: torch.device) -> QKV:
-        """Between a picture, which needs few blocks, and noise, which needs all."""
-        picture = picture_like(self.batch, self.heads, self.grid, self.dim, device)
-        ends = self.noise(device), [F.pad(x, (0, 0, self.prompt, 0)) for x in picture]
+        """Between a picture, which needs few blocks, and noise, which needs all.
+
+        It takes many heads: one head's share jumps about where its error nears the tolerance.
+        """
+        ends = self.noise(device), self.picture(device)
         low, high = 0.0, 1.0
         for _ in range(16):
             clarity = (low + high) / 2

@@ -16,10 +16,11 @@ import calibration
 import emulator
 import engines
 import held
+import rdna35_native
 import rdna_model
 import rival
 from rdna35_native.measure.inputs import QKV
-from rdna35_native.ops import METHODS
+from rdna35_native.ops import DEFAULT_TOLERANCE, METHODS
 from rdna35_native.policy.rules import LONG
 from rdna_model import GPUS, Work
 from tables import Row, print_table
@@ -38,8 +39,19 @@ class Shape(held.Shape):
 
     @functools.cached_property
     def qkv(self) -> QKV:
-        """Of one head. They are synthetic, but need the share of a trained model's."""
-        return self.head.needing(EXACT_SHARE, CPU)
+        """Of one head."""
+        return self.head.picture(CPU)
+
+    def share(self, tolerance: float) -> float:
+        report = rdna35_native.attention_report(*self.qkv, **self.layout, tolerance=tolerance)
+        return report.exact_share.item()
+
+    def tolerance_for(self, share: float) -> float:
+        low, high = DEFAULT_TOLERANCE / 2, 1.0
+        for _ in range(10):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self.share(middle) > share else (low, middle)
+        return low
 
     def ms(self, target: str, call: list[Work]) -> float:
         rates = calibration.fitted_rates()
@@ -66,9 +78,9 @@ def ours(target: str, qkv: QKV, operator: str, **options: object) -> list[Work]:
 
 
 @for_each_generation
-def sparse(target: str, shape: Shape) -> list[Work]:
+def sparse(target: str, shape: Shape, tolerance: float = DEFAULT_TOLERANCE) -> list[Work]:
     layout = shape.layout | {"exact_ranges": [0, shape.prompt]}
-    return ours(target, shape.qkv, "attention", **layout)
+    return ours(target, shape.qkv, "attention", tolerance=tolerance, **layout)
 
 
 @for_each_generation
@@ -175,6 +187,7 @@ def call_rows() -> Iterator[Row]:
         yield {
             "Call": shape.name,
             "Target": target,
+            "Exact": f"{shape.share(DEFAULT_TOLERANCE):.0%}",
             "Dense": f"{baseline:.1f}",
             "`attention`": f"{fast:.1f}",
             "Speed-up": f"{baseline / fast:.1f}x",
@@ -210,8 +223,9 @@ def launch_rows() -> Iterator[Row]:
 
 def rival_rows() -> Iterator[Row]:
     version = importlib.metadata.version("comfy-kitchen")
+    tolerance = CLIP.tolerance_for(EXACT_SHARE)
     calls: dict[str, Callable[[str, Shape], list[Work]]] = {
-        f"`attention`, {EXACT_SHARE:.0%} exact": sparse,
+        f"`attention`, {CLIP.share(tolerance):.0%} exact": lambda *call: sparse(*call, tolerance),
         "`attention`, needing every block": needing_every_block,
         f"comfy-kitchen {version}, int8 dense": int8_dense,
     }
@@ -223,7 +237,7 @@ def rival_rows() -> Iterator[Row]:
             ms = CLIP.ms(target, call(target, CLIP))
             row[f"{target}, ms"] = f"{ms:.1f}"
             row[f"{target}, over `attention`"] = (
-                f"{ms / CLIP.ms(target, sparse(target, CLIP)):.2f}x"
+                f"{ms / CLIP.ms(target, sparse(target, CLIP, tolerance)):.2f}x"
             )
         yield row
 
