@@ -10,6 +10,8 @@ LAST_WHEEL := build/last-wheel
 PYTEST := OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q --numprocesses auto --maxprocesses 8
 # The emulated targets. Leave it empty for all ten, which the release's tests check too.
 TEST_TARGETS ?= gfx1100,gfx1150,gfx1151,gfx1201
+# Empty for all widths, as in test-all.
+TEST_WIDTHS ?= -include $(CURDIR)/tests/some_widths.h
 # Builds that compile a file with the same flags then compile it only once.
 WITH_CCACHE := CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_HIP_COMPILER_LAUNCHER=ccache \
   CCACHE_DIR=$(TOOLCHAIN)/ccache CCACHE_BASEDIR=$(CURDIR)
@@ -26,10 +28,12 @@ PIP_FOR_3_12 := $(VENV)/bin/pip install --quiet --no-deps --no-compile --only-bi
 # A small ROCm prefix for Debian's clang. The tests always use it; wheels do if there is no ROCm.
 OWN_ROCM := $(TOOLCHAIN)/rocm
 OWN_ROCM_READY := $(OWN_ROCM)/share/hip/version
+OWN_HIP_FLAGS := --rocm-path=$(OWN_ROCM) -Wl,--allow-shlib-undefined -Qunused-arguments
 with_clang = ROCM_PATH=$(OWN_ROCM) HIPCXX=clang++-$(1) LDFLAGS=-Wl,--allow-shlib-undefined \
-  HIPFLAGS="--rocm-path=$(OWN_ROCM) -Wl,--allow-shlib-undefined -Qunused-arguments $(2)"
+  HIPFLAGS="$(OWN_HIP_FLAGS) $(2)"
 WITH_CLANG_19 := $(call with_clang,19)
-WITH_CLANG_22 := $(call with_clang,22,-D__AMDGCN_WAVEFRONT_SIZE=32)
+CLANG_22_FLAGS := -D__AMDGCN_WAVEFRONT_SIZE=32
+WITH_CLANG_22 := $(call with_clang,22,$(CLANG_22_FLAGS))
 
 .PHONY: demo bench install wheel lint format clean
 .PHONY: test test-build test-comfy compile-hopper clang-19 clang-22
@@ -70,7 +74,8 @@ test: lint test-build test-comfy $(if $(shell command -v nvcc),compile-hopper)
 test-build: clang-22 $(VENV)/.dev
 	$(WITH_CLANG_22) $(WITH_CCACHE) RDNA35_BACKEND=cpu $(VENV)/bin/pip install $(FROM_SOURCE) \
 	  -Cbuild-dir=build/test -Ccmake.define.RDNA35_TESTS=ON -Ccmake.define.RDNA35_CK_TILE_DIR=$(CK_TILE) \
-	  '-Ccmake.define.RDNA35_HIP_TARGETS=$(TEST_TARGETS)'
+	  '-Ccmake.define.RDNA35_HIP_TARGETS=$(TEST_TARGETS)' '-Ccmake.define.CMAKE_CXX_FLAGS=$(TEST_WIDTHS)' \
+	  '-Ccmake.define.CMAKE_HIP_FLAGS=$(OWN_HIP_FLAGS) $(CLANG_22_FLAGS) $(TEST_WIDTHS)'
 
 test-comfy: test-build $(COMFY_HOST)
 	$(PYTEST) --dist loadfile tests/comfy

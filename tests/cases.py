@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from rdna35_native import reference
 from rdna35_native.measure.likeness import relative_l2
 from rdna35_native.ops import DEFAULT_TOLERANCE
+from rdna35_native.runtime import extension
 
 BF16, FP16 = torch.bfloat16, torch.float16
 # Relative L2 error: two roundings to the input type, at most. Any one row may have four times this.
@@ -21,7 +22,7 @@ ROUTE_SWAPS = 0.15
 # Of attention()'s tolerance: what rounding to 8 bits may take.
 ROUNDING_SHARE = 0.2
 # Each tile width in both number types: once filled, and once with the most padding.
-WIDTHS = (32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256)
+WIDTHS = extension.module.TILE_WIDTHS
 HEADS = [
     *((width, (BF16, FP16)[i % 2]) for i, width in enumerate(WIDTHS)),
     *((below + 8, (FP16, BF16)[i % 2]) for i, below in enumerate((0, *WIDTHS[:-1]))),

@@ -9,6 +9,7 @@ AMD_LLVM_TESTS := test-amd-llvm-7.2 test-amd-llvm-10.0
 .PHONY: test-all test-release test-compilers test-install test-clang-19 test-clang-23
 .PHONY: $(RELEASE_TESTS) $(AMD_LLVM_TESTS) test-hosts wine
 
+test-all: TEST_WIDTHS =
 test-all: test test-hosts test-release test-compilers test-install
 test-release: $(RELEASE_TESTS)
 test-compilers: $(AMD_LLVM_TESTS) test-clang-19 test-clang-23
