@@ -23,20 +23,38 @@ void* stream_from_python(int32_t device_index) {
   return reinterpret_cast<void*>(nanobind::cast<uintptr_t>(getter(device_index)));
 }
 
-// Runs Python's signal handlers. torch would turn what they raise into a RuntimeError, so it is put
-// off until Python runs again.
-bool interrupted() {
-  using Clock = std::chrono::steady_clock;
-  thread_local Clock::time_point due;  // taking the GIL can mean a wait
-  if (Clock::now() < due || !PyGILState_GetThisThreadState()) return false;
-  due = Clock::now() + std::chrono::milliseconds(100);
-  const nanobind::gil_scoped_acquire lock;
+nanobind::handle this_module;
+
+// The next two return true once they have an exception for Python. torch would turn it into a
+// RuntimeError, so it is put off until Python runs again.
+bool signalled() {
   if (PyErr_CheckSignals() == 0) return false;
   const auto raise = [](void* error) {
     std::unique_ptr<nanobind::python_error>(static_cast<nanobind::python_error*>(error))->restore();
     return -1;
   };
   return Py_AddPendingCall(raise, new nanobind::python_error) == 0;
+}
+
+// A host may sample on another thread than the one that gets signals and pending calls.
+bool cancelled() {
+  const nanobind::object check = this_module.attr("raise_if_cancelled");
+  if (check.is_none()) return false;
+  try {
+    check();
+    return false;
+  } catch (const nanobind::python_error& error) {
+    return PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), error.type().ptr()) > 0;
+  }
+}
+
+bool interrupted() {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point due;  // taking the GIL can mean a wait
+  if (Clock::now() < due || !PyGILState_GetThisThreadState()) return false;
+  due = Clock::now() + std::chrono::milliseconds(100);
+  const nanobind::gil_scoped_acquire lock;
+  return signalled() || cancelled();
 }
 
 using Shape = std::array<int64_t, 4>;
@@ -52,6 +70,8 @@ std::string shape_problem(Shape q, Shape k, Shape v) {
 }  // namespace
 
 NB_MODULE(_C, module) {
+  this_module = module;
+  module.attr("raise_if_cancelled") = nanobind::none();
   rdna35::bindings::register_library({stream_from_python, interrupted});
   module.attr("MAX_TOKENS") = rdna35::kMaxTokens;
   module.attr("SOURCES") = RDNA35_SOURCES;

@@ -1,8 +1,9 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 MAX_TOKENS: int
 SOURCES: str
 TILE_WIDTHS: list[int]
+raise_if_cancelled: Callable[[], None] | None
 
 def shape_problem(q: Sequence[int], k: Sequence[int], v: Sequence[int], /) -> str: ...
 def gpu_engine() -> str: ...

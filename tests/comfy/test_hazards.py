@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 import pack
 import tiny
-from rdna35_native import devices, ops
+from rdna35_native import MAX_TOKENS, devices, ops
 from rdna35_native.policy import forward, run, tally
 from tiny import ANIMA
 
@@ -144,6 +144,17 @@ def test_cancelling_leaves_nothing_behind(monkeypatch):
     assert forward.live.get() is None
     assert torch.equal(ANIMA.sample(model), want)
     assert "did not finish" not in pack.report(model)
+
+
+def test_cancelling_ends_a_long_call_on_the_cpu():
+    """Left alone, it would take many minutes. ComfyUI samples on a thread of its own."""
+    pack.sparse(ANIMA.model)
+    x = torch.zeros(1, 1, MAX_TOKENS, 8, dtype=torch.bfloat16)
+    threading.Timer(0.5, comfy.model_management.interrupt_current_processing).start()
+    with ThreadPoolExecutor(1) as worker:
+        with pytest.raises(comfy.model_management.InterruptProcessingException):
+            worker.submit(ops.attention, x, x, x, tolerance=0).result()
+        assert not worker.submit(ops.attention, *[x[:, :, :100]] * 3).result().any()
 
 
 @pytest.mark.parametrize("error", [RuntimeError, torch.OutOfMemoryError])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import sys
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from ..policy.forward import live
 from ..policy.report import Report, counted
 from ..policy.rules import Rule
 from ..policy.tracing import untraced
+from ..runtime.extension import watch_for_cancelling
 from . import compiled, families
 from .call import SLOT, Attention, HostCall, backends
 from .forward import HostForward
@@ -35,6 +37,8 @@ def patch_of(model: Any) -> "Patch | None":
 
 def with_rule(model: Any, rule: Rule) -> Any:
     """A clone that follows the rule, and those of the RDNA35 nodes before it."""
+    host = sys.modules["comfy.model_management"]
+    watch_for_cancelling(host.throw_exception_if_processing_interrupted)
     earlier = patch_of(model)
     patch = Patch((*earlier.rules, rule) if earlier else (rule,))
     clone = without_patch(model)

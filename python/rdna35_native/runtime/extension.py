@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -49,6 +49,12 @@ def staleness(clone: Path) -> str | None:
             f"{build_advice()}"
         )
     return None
+
+
+def watch_for_cancelling(raise_if_cancelled: Callable[[], None]) -> None:
+    """Long calls on the CPU ask it ten times a second, and end with the type that it raises."""
+    if module:
+        vars(module)["raise_if_cancelled"] = raise_if_cancelled
 
 
 def _problem(installed: str) -> str | None:
