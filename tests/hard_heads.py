@@ -47,11 +47,25 @@ def temporal(grid=(5, 22, 30)):
     return _done(_by_position(grid, 3), grid)
 
 
+def _enlarged(tokens, factor):
+    q, k, v = _smooth(PICTURE)
+    q[:, :, tokens] *= 100
+    for x in k, v:
+        x[:, :, tokens] *= factor
+    return _done((q, k, v), PICTURE)
+
+
+def large_token():
+    """Its blocks are outliers, but its key captures few rows."""
+    return _enlarged([777], 25)
+
+
+def massive_token():
+    return _enlarged([777], 100)
+
+
 def massive_tokens():
-    qkv = _smooth(PICTURE)
-    for x in qkv:
-        x[:, :, [5, 777, 2000, 3000]] *= 100
-    return _done(qkv, PICTURE)
+    return _enlarged([5, 777, 2000, 3000], 100)
 
 
 def _sink():
@@ -71,4 +85,5 @@ def noise():
     return _done(torch.randn(3, 1, 1, math.prod(PICTURE), 64), PICTURE)
 
 
-ALL = smooth, local, temporal, massive_tokens, sink, noise
+DENSE = massive_token, massive_tokens, noise
+ALL = smooth, local, temporal, large_token, sink, *DENSE

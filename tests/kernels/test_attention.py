@@ -21,8 +21,8 @@ from cases import (
     structured,
 )
 from rdna35_native.ops import DEFAULT_TOLERANCE
+from rdna35_native.policy.rules import LONG as SHORTEST
 
-SHORTEST = 48 * 64  # that goes sparse
 TWO_ROUNDINGS = 0.0017 * math.sqrt(2)  # of a result to bf16
 GUIDANCE = math.hypot(7, 6)  # on noise: it weighs two results by 7 and -6
 
@@ -55,7 +55,7 @@ def test_hard_heads(engine, case):
     true = head_errors(out, want)
     assert (true <= 1.5 * DEFAULT_TOLERANCE).all()
     assert ((told / true - 1).abs() <= 0.3).all()
-    assert (share == 1).all() == (case is hard_heads.noise)
+    assert (share == 1).all() == (case in hard_heads.DENSE)
 
     guided = out.double().lerp(engine.attention(*here(near), grid=grid).cpu().double(), 7)
     amplified = head_errors(guided, want.lerp(near_want, 7)).mean()
@@ -73,7 +73,7 @@ def test_the_probes_may_miss_the_rows_that_escape_a_sink(seed):
     assert (errors <= 1.5 * DEFAULT_TOLERANCE).all()
 
 
-@pytest.mark.parametrize("case", [hard_heads.sink, hard_heads.massive_tokens])
+@pytest.mark.parametrize("case", [hard_heads.sink, hard_heads.large_token])
 def test_sinks_and_outliers_are_routed_as_in_the_reference(engine, case):
     grid, ((qkv, _), _) = guided_pair(case)
     assert_attention_matches(engine, *here(qkv), grid=grid)

@@ -6,13 +6,16 @@
 namespace rdna35 {
 
 struct BudgetsJob {
+  Heads heads;
   float tolerance;
   float price;  // the share of the blocks that an error of one tolerance is worth
   Table<float> errors;
   RiskTable risks;
   Sinks sinks;
-  Table<uint32_t> budgets;  // [query head], in pairs of blocks
-  Table<Blend> cuts;        // [query head], where that budget runs out
+  Table<float> key_spreads;  // [key head][sparse block], infinite for outliers
+  Table<float> captures;     // see SightingSurveyJob
+  Table<uint32_t> budgets;   // [query head], in pairs of blocks
+  Table<Blend> cuts;         // [query head], where that budget runs out
 
   int64_t items() const { return risks.pools; }
 };
@@ -34,6 +37,7 @@ struct Budgets {
     const float unevenness = 8 * moments(job, results, inverse).sum_of_squares;
     const float severity = job.sinks.template severity<E>(head);
     const float doubt = (1 + unevenness * unevenness) * (1 + severity / 2);
+    const float least = fmaxf(severity / 2, share_for_outliers(job, head));
     RDNA35_UNROLL
     for (int first = 0; first < Levels::kCount; first += E::kWaves) {
       const Moments error = moments(job, job.errors(head, first + E::wave()), inverse);
@@ -42,8 +46,8 @@ struct Budgets {
     }
     E::sync();
     if (E::wave() != 0) return;
-    const float share = fmaxf(
-        fmaxf(least_share(shared.errors), worthwhile_share(job, shared.errors)), severity / 2);
+    const float share =
+        fmaxf(fmaxf(least_share(shared.errors), worthwhile_share(job, shared.errors)), least);
     // Most of a dense call is not worth an error. This reaches 1 without a jump.
     const float stretched = fminf(share + fmaxf(share - 0.5f, 0) / 2, 1);
     const int pairs = Levels::pairs(stretched, job.risks, head);
@@ -68,6 +72,18 @@ struct Budgets {
       moments.sum_of_squares += square * square;
     });
     return {E::wave_sum(moments.sum), E::wave_sum(moments.sum_of_squares)};
+  }
+
+  // Where massive keys capture many rows, their values hide the other rows' errors. A row that they
+  // only just capture also has an error that jumps with the input, which guidance would amplify.
+  RDNA35_INLINE static float share_for_outliers(const Job& job, int head) {
+    const int key_head = job.heads.key_head_of(head);
+    float captured = 0;
+    for (int block = E::lane(); block < job.key_spreads.rows; block += E::kLanes) {
+      const float capture = *job.captures(head, block);
+      captured += *job.key_spreads(key_head, block) == kInfinity ? capture : 0;
+    }
+    return 4 * E::wave_sum(captured);
   }
 
   // That stays within the tolerance. It comes down from dense attention until a level fails, as a

@@ -35,6 +35,7 @@ Routed plan_routes(Plan& plan, const Call& call, const Output& out, const ProbeS
   const TailBias bias(plan, call, summary, TailBias::Each::kQueryHead);
   const TailSketches sketches(plan, call, probes);
   const Sinks sinks{{plan, heads, 1}, call.keys};
+  const Table<float> captures(plan, heads, call.keys.layout.blocks);
   const RiskTable risks(plan, call, 1);
   const Table<float> errors(plan, heads, Levels::kCount + 1, probes.count);
   const Table<uint32_t> budgets(plan, heads, 1);
@@ -68,13 +69,14 @@ Routed plan_routes(Plan& plan, const Call& call, const Output& out, const ProbeS
       QueryOutliersJob{heads, query_spreads}, FirstOrderJob(call, covariances, summary),
       MeanSketchesJob{key_heads, keys.value_means, sketches.means},
       SightingSurveyJob{call.heads, call.scale, packed.present, probes, sightings, bias.table,
-                        sinks, rounded.steps, damage}));
+                        sinks, captures, rounded.steps, damage}));
   plan.add(FusedJob(RisksJob(call, summary, bias, query_spreads, key_spreads, risks, sinks),
                     LinearSketchesJob{call.heads, call.queries.tensor, call.scale.natural, summary,
                                       probes.tokens, sketches.linear_terms}));
   plan.add(ForecastJob{call.heads, call.scale.log2, probes, sightings, sketches, bias.table, risks,
                        sinks, errors});
-  plan.add(FusedJob(BudgetsJob{tolerance, kPrice, errors, risks, sinks, budgets, cuts},
+  plan.add(FusedJob(BudgetsJob{call.heads, tolerance, kPrice, errors, risks, sinks, key_spreads,
+                               captures, budgets, cuts},
                     PrecisionJob{call.heads, call.width, tolerance * kRoundingShare, packed.present,
                                  query_spreads, rounded.steps, damage, roundable}));
   plan.add(FusedJob(BlendedRoutingJob{{call, packed, routes, kMaxWaves}, risks, cuts, roundable},

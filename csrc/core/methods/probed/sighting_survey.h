@@ -20,8 +20,9 @@ struct SightingSurveyJob {
   Sightings sightings;
   Table<float> bias;
   Sinks sinks;
-  Table<Steps> steps;   // if blocks may be rounded
-  Table<float> damage;  // then [query head][sparse block], relative to the head's result
+  Table<float> captures;  // [query head][key block]: the share of attention that it wins by far
+  Table<Steps> steps;     // if blocks may be rounded
+  Table<float> damage;    // then [query head][sparse block], relative to the head's result
   int runs = ceil_div(present.rows, kRun);
 
   int64_t items() const { return int64_t{heads.queries} * runs; }
@@ -50,6 +51,8 @@ struct SightingSurvey {
  private:
   // In base 2. Past this a single key rules the block, and the mean key is no guide to it.
   static constexpr float kLargestGap = 12;
+  // Past this, a change of 1% in the input moves that key's weight by a third.
+  static constexpr float kCapturingGap = 48;
 
   RDNA35_INLINE static ProbeFacts facts_of(const Job& job, int head, int probe) {
     ProbeFacts facts{job.probes.template total<E>(head, probe), 0,
@@ -68,7 +71,7 @@ struct SightingSurvey {
     const float least = E::log2(E::popcount(*job.present(key_head, block)));
     const bool rounded = kRounds<E> && block < job.steps.rows;
     Damage<E> damage(rounded ? *job.steps(key_head, block) : Steps{}, job.scale.natural);
-    float gaps = 0, shares = 0;
+    float gaps = 0, shares = 0, captures = 0;
     int count = 0;
     for_probes<E>(job.probes.count, [&](int index) {
       const ProbeFacts probe = shared.probes[index];
@@ -76,15 +79,19 @@ struct SightingSurvey {
       const float gap = seen.peak - seen.mean_logit + E::log2(seen.mass) - least;
       const float unit = probe.total.template share<E>(seen.peak);
       gaps += probe.exists() ? fminf(fmaxf(gap, 0), kLargestGap) : 0;
-      shares += probe.exists() ? unit * seen.mass : 0;
+      const float share = probe.exists() ? unit * seen.mass : 0;
+      shares += share;
+      captures += gap > kCapturingGap ? share : 0;
       count += probe.exists();
       if (kRounds<E>) damage.add(probe, seen, unit);
     });
     const float probes = larger(E::wave_sum(count), 1);
     const float mean_gap = E::wave_sum(gaps) / probes, mean_share = E::wave_sum(shares) / probes;
+    const float mean_capture = E::wave_sum(captures) / probes;
     const float relative_damage = damage.relative();
     if (E::lane() != 0) return;
     job.bias(head)[block] = (least + mean_gap) / job.scale.log2;
+    *job.captures(head, block) = mean_capture;
     job.sinks.template nominate<E>(head, block, mean_share);
     if (rounded) *job.damage(head, block) = relative_damage;
   }
