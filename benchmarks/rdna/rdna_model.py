@@ -178,23 +178,23 @@ def one_head(grid: Sequence[int], dim: int = 128) -> QKV:
     return picture_like(1, 1, grid, dim, torch.device("cpu"))
 
 
+def _for_each_tile(few: Launch, many: Launch, tiles: int) -> Counter[str]:
+    added = {name: many.counts[name] - few.counts[name] for name in many.counts}
+    return Counter({name: count / (tiles * WAVES) for name, count in added.items()})
+
+
 def exact_tile(target: str, dim: int) -> Counter[str]:
     """What one more exact block adds for one wave."""
     q, k, v = one_head((24, 64), dim)
-    few, many = (
-        launches(target, (q[:, :, :64], k, v), exact_blocks=n)["Attention"].counts for n in (3, 23)
-    )
-    return Counter({name: (many[name] - few[name]) / (20 * WAVES) for name in many})
+    few, many = (launches(target, (q[:, :, :64], k, v), exact_blocks=n) for n in (3, 23))
+    return _for_each_tile(few["Attention"], many["Attention"], 20)
 
 
 def rounded_tile(target: str, dim: int) -> Counter[str]:
     """The same in 8 bits."""
     q, k, v = gaussian((1, 1, LONG + 4 * BLOCK, dim), torch.bfloat16, torch.device("cpu"))
     few, many = (
-        launches(target, (q[:, :, :LONG], k[:, :, :n], v[:, :, :n]), "attention")[
-            "Attention"
-        ].counts
+        launches(target, (q[:, :, :LONG], k[:, :, :n], v[:, :, :n]), "attention")
         for n in (LONG, LONG + 4 * BLOCK)
     )
-    tiles = 4 * LONG // BLOCK * WAVES
-    return Counter({name: (many[name] - few[name]) / tiles for name in many})
+    return _for_each_tile(few["Attention"], many["Attention"], 4 * LONG // BLOCK)

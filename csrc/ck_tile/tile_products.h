@@ -94,6 +94,7 @@ class TileProducts {
     Operands<Columns / 2, false> operands;
   };
 
+  static constexpr int kLog2ByteUnit = rdna::kLog2ByteUnit;
   template <int Columns, bool Signed, class ElementAt>
   RDNA35_INLINE static void set_row(Bytes<Columns, Signed>& bytes, int /*r*/, ElementAt element) {
     RDNA35_UNROLL
@@ -145,7 +146,23 @@ class TileProducts {
 
   RDNA35_INLINE static float from_sum(int sum) { return __builtin_bit_cast(float, sum) - kRounder; }
 
+  // With a constant height, both of its steps issue in pairs.
+  class Line {
+   public:
+    RDNA35_INLINE Line(float origin, float slope, float height)
+        : origin_(origin + kRounder), slope_(slope), height_(height) {}
+    RDNA35_INLINE float operator()(int sum, int e) const {
+      return (__builtin_bit_cast(float, sum) - origin_[e]) * slope_[e] + height_;
+    }
+
+   private:
+    Broadcast origin_, slope_;
+    float height_;
+  };
+
  private:
+  static constexpr float kRounder = 0x1.8p23f;  // its lowest bit is worth 1
+
   RDNA35_INLINE static unsigned dealt(unsigned row) {
     return row / kSide * kSide + Core::result_row(row % kSide / kChunk, row % kChunk);
   }

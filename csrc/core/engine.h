@@ -4,9 +4,8 @@
 //
 //   workgroup  kThreads threads, in kWaves waves of kLanes, which run one item of a launch.
 //   tile       kTileRows tokens by kWidth channels of 16 bits, in shared or global memory. Its
-//   layout
-//              is the engine's own, and may differ for keys and values, but each slice of kSlice
-//              channels is contiguous.
+//              layout is the engine's own, and may differ for keys and values, but each slice of
+//              kSlice channels is contiguous.
 //   fragment   A thread's share of an fp32 matrix of kQueryRows rows: kRows rows, and one in
 //              kColumnSplit of their columns. An element is a Real: a float, or a vector that holds
 //              several rows.
@@ -21,12 +20,10 @@
 //   - Shared memory starts undefined. What one thread writes there, others may read after sync();
 //     if a product is to read it, after await_gathers().
 //   - Items run in any order, or at once. Within a launch they share nothing that is written,
-//   except
-//     through the atomics. Only integers are added so, which keeps results the same from run to
-//     run.
+//     except through the atomics. Only integers are added so, which keeps results the same from
+//     run to run.
 //   - `staging` is a tile of shared memory that nothing else is using. If kStagingTiles is 0, it
-//   may
-//     be null.
+//     may be null.
 #pragma once
 
 #include <concepts>
@@ -34,6 +31,13 @@
 #include "core/tile/tile_runs.h"
 
 namespace rdna35 {
+
+// For an engine that does not mind where the number is.
+template <class Real>
+struct PlainBroadcast {
+  Real value;
+  RDNA35_INLINE Real operator[](int /*e*/) const { return value; }
+};
 
 template <class E>
 concept HasWorkgroup = requires(uint32_t* counter, const int* constant, bool (*test)(int)) {
@@ -65,6 +69,8 @@ concept HasArithmetic = requires(Real x, float scalar) {
   { E::log2(x) } -> std::same_as<Real>;
   { E::rsqrt(x) } -> std::same_as<Real>;
   E::settle(x);  // keeps the compiler from putting off its computation
+  // x again, for a product with that element of a fragment.
+  { typename E::Broadcast{x}[0] } -> std::same_as<Real>;
   { E::narrow(scalar) } -> std::same_as<Bits16>;  // rounds to kType
   { E::widen(Bits16{}) } -> std::same_as<float>;
   { E::float_bits(scalar) } -> std::same_as<uint32_t>;
@@ -163,7 +169,8 @@ concept MultipliesBytes = requires(Signed bytes, Unsigned weights, float (*eleme
   requires std::same_as<typename E::Real, float>;
   { E::wave_max(1.0f) } -> std::same_as<float>;  // [wave] of numbers not below 0
   requires !E::kAsyncGathers || requires { E::queries_in(staging); };  // a tile of keys as Queries
-  E::set_row(bytes, r, element);                       // rounds element(e), which must fit
+  requires E::kLog2ByteUnit <= 0;
+  E::set_row(bytes, r, element);  // rounds element(e) to that unit; it must fit
   { E::byte_sum(weights, r) } -> std::same_as<float>;  // of this thread's elements
   E::store_panel(staging, panel, bytes);               // [workgroup] staging is a panel here
   // A stream can take over from another that has ended, whatever its source.
@@ -172,6 +179,8 @@ concept MultipliesBytes = requires(Signed bytes, Unsigned weights, float (*eleme
   // may have a constant added, which from_sum() takes off.
   { E::byte_products(weights, panel, meanwhile).at(r, 0) } -> std::same_as<int&>;
   { E::from_sum(0) } -> std::same_as<float>;
+  // Line(origin, slope, height)(sum, e) is height + slope x (from_sum(sum) - origin).
+  { typename E::Line(0.0f, 0.0f, 0.0f)(0, 0) } -> std::same_as<float>;
 };
 
 // An engine multiplies bytes only if that pays.

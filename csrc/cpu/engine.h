@@ -107,6 +107,7 @@ struct Engine : ProductsFor<Isa, Type> {
   static Real max(Real a, Real b) { return larger(a, b); }
   static Real min(Real a, Real b) { return smaller(a, b); }
 
+  using Broadcast = PlainBroadcast<Real>;
   static void settle(Real&) {}
   using P::exp2;
   static float exp2(float x) { return exp2f(x); }

@@ -18,6 +18,7 @@ struct ByteProducts {
     RDNA35_INLINE uint32_t& word(int r, int i) { return steps[i / 2][i % 2 * 2 + r]; }
   };
 
+  static constexpr int kLog2ByteUnit = 0;
   template <int Columns, bool Signed, class ElementAt>
   RDNA35_INLINE static void set_row(Bytes<Columns, Signed>& bytes, int r, ElementAt element) {
     RDNA35_UNROLL
@@ -72,6 +73,16 @@ struct ByteProducts {
   }
 
   RDNA35_INLINE static float from_sum(int sum) { return sum; }
+
+  class Line {
+   public:
+    RDNA35_INLINE Line(float origin, float slope, float height)
+        : slope_(slope), offset_(height - origin * slope) {}
+    RDNA35_INLINE float operator()(int sum, int /*e*/) const { return sum * slope_ + offset_; }
+
+   private:
+    float slope_, offset_;
+  };
 
  private:
   static constexpr int kSteps = kSlice / (2 * kDepth);  // in a panel

@@ -74,6 +74,7 @@ struct Engine : GpuWorkgroup<Lanes>, ByteProducts<Engine<Type, Width>> {
     return __uint_as_float(__reduce_max_sync(kAllLanes, float_bits(x)));
   }
 
+  using Broadcast = PlainBroadcast<float>;
   RDNA35_INLINE static void settle(float&) {}
   RDNA35_INLINE static float exp2(float x) { return approximate_exp2(x); }
   RDNA35_INLINE static float log2(float x) { return __log2f(x); }

@@ -51,6 +51,7 @@ struct Engine : GpuWorkgroup<Lanes>, TileProducts<Type> {
   }
   RDNA35_INLINE static float wave_max(float x) { return across_wave(x, max); }
 
+  using Broadcast = rdna::Broadcast;
   RDNA35_INLINE static void settle(float& x) { rdna::settle(x); }
   RDNA35_INLINE static float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
   RDNA35_INLINE static float log2(float x) { return __builtin_amdgcn_logf(x); }

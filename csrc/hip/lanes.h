@@ -22,6 +22,18 @@ RDNA35_INLINE void settle(T& value) {
   asm volatile("" : "+v"(value));
 }
 
+// Two instructions issue at once only if they read different banks of registers. So a number that
+// both need is held twice, in neighbouring registers.
+class Broadcast {
+ public:
+  Broadcast() = default;
+  RDNA35_INLINE explicit Broadcast(float x) : copies_(x) { settle(copies_); }
+  RDNA35_INLINE float operator[](int e) const { return copies_[e % 2]; }
+
+ private:
+  float __attribute__((ext_vector_type(2))) copies_;
+};
+
 // What lane l ^ 16 holds.
 template <class T>
 RDNA35_INLINE T from_other_half(T value) {
@@ -88,16 +100,15 @@ RDNA35_INLINE uint32_t narrow_pair(float low, float high) {
                                __builtin_bit_cast(uint32_t, low) + kHalfUlp, kUpperHalves);
 }
 
-// Adding this leaves an integer of up to 22 bits in a float's lowest ones, rounded to nearest.
-inline constexpr float kRounder = 0x1.8p23f;
+// What narrow_bytes() takes for 1. The instruction's 32,767 in place of 2^15 moves a byte by 0.008.
+inline constexpr int kLog2ByteUnit = -15;
 
 RDNA35_INLINE uint32_t narrow_bytes(float a, float b, float c, float d) {
-  constexpr uint32_t kLowestBytes = 0x04000400, kLowerHalves = 0x05040100;
+  constexpr uint32_t kLowerBytes = 0x06040200;
   const auto pair = [](float low, float high) {
-    return __builtin_amdgcn_perm(__builtin_bit_cast(uint32_t, high + kRounder),
-                                 __builtin_bit_cast(uint32_t, low + kRounder), kLowestBytes);
+    return __builtin_bit_cast(uint32_t, __builtin_amdgcn_cvt_pknorm_i16(low, high));
   };
-  return __builtin_amdgcn_perm(pair(c, d), pair(a, b), kLowerHalves);
+  return __builtin_amdgcn_perm(pair(c, d), pair(a, b), kLowerBytes);
 }
 
 }  // namespace rdna35::rdna

@@ -136,12 +136,15 @@ def test_bytes_are_packed_and_summed(target: str) -> None:
     words = [bytearray(0x11223344.to_bytes(4, "little")) for _ in floats]
     for lane, byte in enumerate([0, 2, 254, 255, 0, 0, 2, 100]):
         words[lane][lane % 4] = byte
-    out = torch.zeros(2, len(floats), dtype=torch.uint32)
+    out = torch.zeros(3, len(floats), dtype=torch.uint32)
     with emulator.device(target), mapped(read=[floats], write=[out]):
         status = probes().launch_pack_bytes(pointer(floats), pointer(out), len(floats))
     assert error_text(status) is None
     assert out[0].tolist() == [int.from_bytes(word, "little") for word in words]
     assert out[1].tolist() == [1000 + sum(abs(byte - 0x20) for byte in word) for word in words]
+    low, high = out[2].view(torch.int16).view(-1, 2).T.tolist()
+    assert low == [0, 1, 254, 300, -7, 0, 2, 100]
+    assert high == [-16384, -32767, -32767, -32767, 32767, 0, -32767, -32767]
 
 
 # Checks.
@@ -159,6 +162,7 @@ FAULTS = {
     "unawaited_global_load": "register used before its load was waited for at `v_mov_b32",
     "unawaited_scalar_load": "register used before its load was waited for at `s_mov_b32",
     "unawaited_lds_load": "register used before its load was waited for",
+    "lds_load_before_another": "register used before its load was waited for at `v_mov_b32",
     "unawaited_lds_store": "barrier before an LDS store was waited for",
     "race_with_reader<0>": "LDS race between waves",
     "race_with_reader<1>": "LDS race between waves",

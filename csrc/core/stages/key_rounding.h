@@ -63,14 +63,14 @@ class KeyRounding {
     if (E::lane() == 0) tops[E::wave()] = top;
     E::sync();
     for (int wave = 0; wave < E::kWaves; ++wave) top = fmaxf(top, tops[wave]);
-    const float step = byte_step(top), inverse = 1 / step;
+    const float step = byte_step(top), inverse = kByteUnit<E> / step;
     RDNA35_UNROLL
     for (int panel = 0; panel < Columns / kSlice; ++panel) {
       typename E::template Bytes<kSlice, Signed> bytes;
       for_rows<E>([&](int r) {
         E::set_row(bytes, r, [&](int e) {
           const float steps = rows.at(r, panel * kSlice / E::kColumnSplit + e) * inverse;
-          return Signed ? steps : steps + kValueOffset;
+          return Signed ? steps : steps + kValueOffset * kByteUnit<E>;
         });
       });
       E::store_panel(shared_.staging, panels + panel * kPanelSize, bytes);

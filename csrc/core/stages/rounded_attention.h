@@ -25,7 +25,7 @@ class RoundedAttention {
       centre_score_[r] = E::row_sum(product);
       rotate<E>(rows, r);
       const float step = byte_step(E::row_max(largest_magnitude<E, E::kWidth>(rows, r)));
-      const float inverse = 1 / step;
+      const float inverse = kByteUnit<E> / step;
       E::set_row(queries_, r, [&](int e) { return rows.at(r, e) * inverse; });
       step_[r] = step / kRotationGain;
     });
@@ -94,10 +94,9 @@ class RoundedAttention {
   template <class Products>
   RDNA35_INLINE float weigh_row(Products& products, int r, float top, float key_step,
                                 typename E::template Bytes<kTileRows, false>& weights) const {
-    const float step = step_[r] * key_step, slope = step * log2_scale_;
-    const float offset = kLog2LargestWeight - top * slope;
-    E::set_row(weights, r,
-               [&](int e) { return E::exp2(E::from_sum(products.at(r, e)) * slope + offset); });
+    const float step = step_[r] * key_step;
+    const typename E::Line logit(top, step * log2_scale_, kLog2LargestWeight + E::kLog2ByteUnit);
+    E::set_row(weights, r, [&](int e) { return E::exp2(logit(products.at(r, e), e)); });
     return top * step + centre_score_[r];
   }
 

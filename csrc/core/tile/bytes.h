@@ -17,6 +17,10 @@ RDNA35_ON_HOST_TOO RDNA35_INLINE constexpr bool may_round(int width) {
 template <class E>
 inline constexpr bool kRounds = E::kMultipliesBytes && may_round(E::kWidth);
 
+// What E::set_row() rounds to 1.
+template <class E>
+inline constexpr float kByteUnit = 1.0f / (1 << -E::kLog2ByteUnit);
+
 // The value of a byte's unit, where the largest magnitude is `top`.
 RDNA35_INLINE float byte_step(float top) { return fmaxf(top, 0x1p-100f) * (1 / kLargestByte); }
 

@@ -144,9 +144,11 @@ class Softmax : Mass<E> {
   RDNA35_INLINE void add_mass(int r, Real share) { mass_[r] += share; }
   RDNA35_INLINE void add_slice(int slice, Fragment<E, kSlice>& term,
                                const Real (&weight)[E::kRows]) {
+    typename E::Broadcast factor[E::kRows];
+    for_rows<E>([&](int r) { factor[r] = typename E::Broadcast{weight[r]}; });
     for_elements<E, kSlice>([&](int r, int e) {
       const int target = slice * kSlice / E::kColumnSplit + e;
-      if (target < E::kWidth / E::kColumnSplit) sum_.at(r, target) += weight[r] * term.at(r, e);
+      if (target < E::kWidth / E::kColumnSplit) sum_.at(r, target) += factor[r][e] * term.at(r, e);
     });
     // Apart from the sums, which lets RDNA issue those in pairs.
     for_elements<E, kSlice>([&](int r, int e) {

@@ -85,9 +85,8 @@ class Forward:
     def _decide(self, facts: object, call: Call, caller: Caller | None) -> Decision:
         site = self._identify(call, caller)
         layer = caller.layer if caller and not caller.role else None
-        if isinstance(site, str):
-            return self._decided.setdefault(facts, Decision(layer, None, site))
-        return self._decided.setdefault(facts, Decision(layer, site, self._choose(call, site)))
+        choice = (None, site) if isinstance(site, str) else (site, self._choose(call, site))
+        return self._decided.setdefault(facts, Decision(layer, *choice))
 
     def _identify(self, call: Call, caller: Caller | None) -> Site | str:
         """A string says what else the call is."""

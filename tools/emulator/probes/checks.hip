@@ -8,12 +8,12 @@
 
 #ifdef __GFX12__
 #define WAIT_FOR_GLOBAL(n) "s_wait_loadcnt " #n "\n"
-#define WAIT_FOR_LDS "s_wait_dscnt 0\n"
+#define WAIT_FOR_LDS(n) "s_wait_dscnt " #n "\n"
 #define WAIT_FOR_SCALAR(n) "s_wait_kmcnt " #n "\n"
 #define BARRIER "s_barrier_signal -1\ns_barrier_wait -1\n"
 #else
 #define WAIT_FOR_GLOBAL(n) "s_waitcnt vmcnt(" #n ")\n"
-#define WAIT_FOR_LDS "s_waitcnt lgkmcnt(0)\n"
+#define WAIT_FOR_LDS(n) "s_waitcnt lgkmcnt(" #n ")\n"
 #define WAIT_FOR_SCALAR(n) "s_waitcnt lgkmcnt(" #n ")\n"
 #define BARRIER "s_barrier\n"
 #endif
@@ -126,9 +126,32 @@ PROBE(unawaited_lds_load) {
   if (a.broken) {
     asm volatile("ds_load_b32 %0, %1" : "=v"(x) : "v"(address) : "memory");
   } else {
-    asm volatile("ds_load_b32 %0, %1\n" WAIT_FOR_LDS : "=v"(x) : "v"(address) : "memory");
+    asm volatile("ds_load_b32 %0, %1\n" WAIT_FOR_LDS(0) : "=v"(x) : "v"(address) : "memory");
   }
   a.out[thread()] = x;
+}
+
+// A flat load also takes a place behind an LDS load, as clang 19 counts on. A global one does not.
+#define LDS_LOAD_THEN(load)                                                             \
+  "ds_load_b32 %0, %2\n" load "\n" WAIT_FOR_LDS(1) "v_mov_b32 %0, %0\n" WAIT_FOR_LDS(0) \
+      WAIT_FOR_GLOBAL(0)
+PROBE(lds_load_before_another) {
+  __shared__ int shared[kThreads];
+  shared[thread()] = a.in[thread()];
+  const unsigned address = lds_address(&shared[thread()]);
+  int x, other;
+  if (a.broken) {
+    asm volatile(LDS_LOAD_THEN("global_load_b32 %1, %3, off")
+                 : "=&v"(x), "=&v"(other)
+                 : "v"(address), "v"(a.in)
+                 : "memory");
+  } else {
+    asm volatile(LDS_LOAD_THEN("flat_load_b32 %1, %3")
+                 : "=&v"(x), "=&v"(other)
+                 : "v"(address), "v"(a.in)
+                 : "memory");
+  }
+  a.out[thread()] = x + other;
 }
 
 PROBE(unawaited_lds_store) {
@@ -138,7 +161,7 @@ PROBE(unawaited_lds_store) {
   if (a.broken) {
     asm volatile("ds_store_b32 %0, %1\n" BARRIER ::"v"(address), "v"(x) : "memory");
   } else {
-    asm volatile("ds_store_b32 %0, %1\n" WAIT_FOR_LDS BARRIER ::"v"(address), "v"(x) : "memory");
+    asm volatile("ds_store_b32 %0, %1\n" WAIT_FOR_LDS(0) BARRIER ::"v"(address), "v"(x) : "memory");
   }
   a.out[thread()] = shared[thread()];
 }
@@ -267,6 +290,7 @@ const Probe kProbes[] = {
     NAMED(unawaited_global_load),
     NAMED(unawaited_scalar_load),
     NAMED(unawaited_lds_load),
+    NAMED(lds_load_before_another),
     NAMED(unawaited_lds_store),
     NAMED(race_with_reader<0>),
     NAMED(race_with_reader<1>),

@@ -64,6 +64,9 @@ __global__ void pack_bytes(const float* in, unsigned* out) {
   const unsigned word = __builtin_amdgcn_cvt_pk_u8_f32(in[threadIdx.x], threadIdx.x, 0x11223344);
   out[threadIdx.x] = word;
   out[blockDim.x + threadIdx.x] = __builtin_amdgcn_sad_u8(word, 0x20202020, 1000);
+  const float x = in[threadIdx.x];
+  out[2 * blockDim.x + threadIdx.x] =
+      __builtin_bit_cast(unsigned, __builtin_amdgcn_cvt_pknorm_i16(x * 0x1p-15f, -x));
 }
 
 }  // namespace

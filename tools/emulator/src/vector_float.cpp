@@ -18,6 +18,8 @@ f32 mantissa(f32 value) {
 
 i32 exponent(f64 value) { return std::isfinite(value) && value != 0 ? std::ilogb(value) + 1 : 0; }
 
+i16 normalised(f64 value) { return saturate<i16>(std::rint(std::clamp(value, -1.0, 1.0) * 32767)); }
+
 template <class F>
 void add_arithmetic(const VectorOps& op, const std::string& type) {
   using Exponent = std::make_signed_t<Bits<F>>;
@@ -101,6 +103,7 @@ void add_conversions(const VectorOps& op) {
   op("v_cvt_floor_i32_f32", [](f32 a) { return saturate<i32>(floorf(a)); });
   op("v_cvt_nearest_i32_f32", [](f32 a) { return saturate<i32>(floorf(a + 0.5f)); });
   op("v_cvt_pk_rtz_f16_f32", [](f32 a, f32 b) { return pack_toward_zero(a, b); });
+  op("v_cvt_pk_norm_i16_f32", [](f32 a, f32 b) { return pack(normalised(a), normalised(b)); });
   op("v_cvt_pk_u8_f32", [](f32 a, u32 byte, u32 word) {
     const u32 shift = byte % 4 * 8;
     return (word & ~(0xffu << shift)) | u32{saturate<u8>(rintf(a))} << shift;
