@@ -8,10 +8,11 @@ TOOLCHAIN := $(CURDIR)/.toolchain
 COMFY_HOST := .toolchain/comfyui/main.py
 LAST_WHEEL := build/last-wheel
 PYTEST := OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q --numprocesses auto --maxprocesses 8
-# The emulated targets. Leave it empty for all ten, which the release's tests check too.
-TEST_TARGETS ?= gfx1100,gfx1150,gfx1151,gfx1201
-# Empty for all widths, as in test-all.
-TEST_WIDTHS ?= -include $(CURDIR)/tests/some_widths.h
+# FULL=1, as in test-all, compiles every width, and every target that the tests emulate.
+QUICK_TARGETS := gfx1151,gfx1201
+FULL_TARGETS := gfx1100,gfx1150,$(QUICK_TARGETS)
+TEST_TARGETS = $(if $(FULL),$(FULL_TARGETS),$(QUICK_TARGETS))
+TEST_WIDTHS = $(if $(FULL),,-include $(CURDIR)/tests/some_widths.h)
 # Builds that compile a file with the same flags then compile it only once.
 WITH_CCACHE := CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_HIP_COMPILER_LAUNCHER=ccache \
   CCACHE_DIR=$(TOOLCHAIN)/ccache CCACHE_BASEDIR=$(CURDIR)
@@ -22,6 +23,8 @@ CONFIGURE := $(WITH_TOOLS) cmake -G Ninja --log-level=WARNING -Wno-unused-cli \
   -DCMAKE_COMPILE_WARNING_AS_ERROR=ON -DRDNA35_CK_TILE_DIR=$(CK_TILE)
 BUILD := $(WITH_TOOLS) cmake --build
 VENV_TORCH = $$(echo $(VENV)/lib/python*/site-packages/torch)
+UV := $(TOOLCHAIN)/uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python
 PIP_FOR_3_12 := $(VENV)/bin/pip install --quiet --no-deps --no-compile --only-binary :all: \
   --python-version 3.12
 
@@ -116,18 +119,24 @@ $(CK_TILE): | $(VENV)/.dev
 	  -P cmake/ck_tile.cmake
 
 $(COMFY_HOST): scripts/comfy_host.py $(wildcard requirements/comfy*.txt) | $(VENV)/.dev
-	$(VENV)/bin/pip install --quiet -r requirements/comfy.txt
+	$(INSTALL) $(VENV) -r requirements/comfy.txt
 	$(VENV)/bin/python scripts/comfy_host.py $(@D)
 	touch $@
 
-$(VENV)/.torch: requirements/torch.txt
-	scripts/debian_packages.sh g++ python3 python3-dev python3-venv
-	python3 -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet -r $<
+$(UV): requirements/uv.txt
+	scripts/debian_packages.sh g++ python3 python3-venv
+	python3 -m venv $(TOOLCHAIN)/uv
+	$(@D)/pip install --quiet -r $<
+	touch $@
+
+# uv downloads that Python if the system has none.
+$(VENV)/.torch: requirements/torch.txt .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed $(VENV)
+	$(INSTALL) $(VENV) -r $<
 	touch $@
 
 $(VENV)/.dev: requirements/dev.txt requirements/diffusers.txt requirements/build.txt $(VENV)/.torch
-	$(VENV)/bin/pip install --quiet -r $<
+	$(INSTALL) $(VENV) -r $<
 	touch $@
 
 clean:

@@ -1,6 +1,5 @@
 if(RDNA35_PYTHON_MODULE)
-  find_package(Python 3.10 REQUIRED
-    COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+  find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
   find_package(nanobind CONFIG REQUIRED)
   include(../cmake/torch.cmake)
 endif()

@@ -19,8 +19,7 @@ def main(host: Path) -> None:
         pinned = ["--require-hashes", "--requirement", str(PIN), "--dest", folder]
         subprocess.run([sys.executable, "-m", "pip", *download, *pinned], check=True)
         with tarfile.open(next(Path(folder).iterdir())) as archive:
-            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
-            archive.extractall(folder)
+            archive.extractall(folder, filter="data")
         unpacked = next(Path(folder).glob("*/vendor/ComfyUI"))
         shutil.copytree(unpacked, host, dirs_exist_ok=True)
     (host / "main.py").touch()  # for make

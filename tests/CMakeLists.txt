@@ -19,7 +19,7 @@ get_target_property(sources rdna35_host SOURCES)
 list(FILTER sources INCLUDE REGEX "^core/|portable")
 list(TRANSFORM sources PREPEND ../csrc/)
 set(sanitizers -fsanitize=thread,undefined -fno-sanitize-recover=all)
-add_executable(concurrent_workgroups kernels/concurrent_workgroups.cpp ${sources})
+add_executable(concurrent_workgroups EXCLUDE_FROM_ALL kernels/concurrent_workgroups.cpp ${sources})
 target_include_directories(concurrent_workgroups PRIVATE ../csrc)
 target_compile_options(concurrent_workgroups PRIVATE ${sanitizers} -O1 -g1 -fno-strict-aliasing
   -include ${CMAKE_CURRENT_SOURCE_DIR}/few_widths.h)

@@ -15,7 +15,9 @@ from rdna35_native.ops import flat_ranges
 BUILD = Path(os.environ.get("RDNA35_TEST_BUILD", Path(__file__).parents[1] / "build/test"))
 EMULATED_LIBRARY = BUILD / "tests/libemulated_ops.so"
 CPU = ("avx512", "avx2", "portable")
-EMULATED = ("gfx1151", "gfx1100", "gfx1201")
+_TARGETS = BUILD / "code_objects/targets.txt"
+BUILT = _TARGETS.read_text().split() if _TARGETS.exists() else ["gfx1151", "gfx1201"]
+EMULATED = tuple(target for target in ("gfx1151", "gfx1100", "gfx1201") if target in BUILT)
 GPU = ("gpu",) if rdna35_native.engine_for("cuda") else ()
 
 

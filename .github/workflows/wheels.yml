@@ -21,7 +21,6 @@ jobs:
       matrix:
         os: [ubuntu-22.04, windows-2022]
         rocm: ${{ fromJSON(inputs.rocm || '["7.14.0"]') }}
-        python: ["3.10", "3.11", "3.12"] # 3.12's wheel serves every later Python
     runs-on: ${{ matrix.os }}
     env:
       CXX: g++-12 # Windows builds use ROCm's clang instead
@@ -30,7 +29,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.15" # the wheel serves every Python from 3.12
       - uses: ilammy/msvc-dev-cmd@v1
         if: runner.os == 'Windows'
       - name: Install ROCm
@@ -41,7 +40,7 @@ jobs:
         run: python -m pip wheel . --no-deps -w dist -v
       - uses: actions/upload-artifact@v7
         with:
-          name: rocm${{ matrix.rocm }}-${{ matrix.os }}-python${{ matrix.python }}
+          name: rocm${{ matrix.rocm }}-${{ matrix.os }}
           path: dist/*.whl
           if-no-files-found: error
 
@@ -63,7 +62,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version: "3.12" # the oldest torch has no wheel for the newest Python
       - uses: ilammy/msvc-dev-cmd@v1
         if: runner.os == 'Windows'
       - run: python -m pip install --index-url $env:TORCH_INDEX torch

@@ -222,7 +222,10 @@ def _layout(
 def _call(operator: str, *args: Tensor | None, **options: object) -> Any:
     try:
         return getattr(torch.ops.rdna35, operator)(*args, **options)
-    except RuntimeError as error:
+    except (RuntimeError, ValueError) as error:
+        cause, is_invalid, _ = str(error).partition(" (invalid argument)")  # see bindings/boxing.h
+        if is_invalid:
+            raise ValueError(cause) from None
         # Hosts free memory and retry on this type, which the stable ABI cannot raise.
         if "rdna35: out of memory" in str(error):
             raise torch.OutOfMemoryError(str(error)) from None

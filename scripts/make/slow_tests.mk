@@ -1,5 +1,5 @@
 # `make test-all`: the checks that are too slow for `make test`. Each also runs alone.
-OTHER_TARGETS ?= gfx1151,gfx1201
+OTHER_TARGETS ?= $(QUICK_TARGETS)
 FEW_WIDTHS := -include $(CURDIR)/tests/few_widths.h
 ON_OTHER_TARGETS := -k 'gfx1151 or gfx1201 or scratch'
 pinned = $(foreach package,$(1),$(shell grep -o '^$(package)==[^ ]*' requirements/dev.txt))
@@ -7,24 +7,28 @@ pinned = $(foreach package,$(1),$(shell grep -o '^$(package)==[^ ]*' requirement
 RELEASE_TESTS := test-release-linux test-release-windows test-release-comfy
 AMD_LLVM_TESTS := test-amd-llvm-7.2 test-amd-llvm-10.0
 .PHONY: test-all test-release test-compilers test-install test-clang-19 test-clang-23
-.PHONY: $(RELEASE_TESTS) $(AMD_LLVM_TESTS) test-hosts wine
+.PHONY: $(RELEASE_TESTS) $(AMD_LLVM_TESTS) test-hosts test-races wine
 
-test-all: TEST_WIDTHS =
-test-all: test test-hosts test-release test-compilers test-install
+test-all $(RELEASE_TESTS) $(AMD_LLVM_TESTS) test-clang-19: FULL := 1
+test-all: test test-races test-hosts test-release test-compilers test-install
 test-release: $(RELEASE_TESTS)
 test-compilers: $(AMD_LLVM_TESTS) test-clang-19 test-clang-23
 
+test-races: test-build
+	$(WITH_CLANG_22) $(BUILD) build/test --target concurrent_workgroups
+	$(PYTEST) tests/kernels/slow_concurrent_workgroups.py
+
 test-hosts: test-build $(COMFY_HOST)
 	scripts/debian_packages.sh chromium
-	$(VENV)/bin/pip install --quiet -r requirements/browser.txt
+	$(INSTALL) $(VENV) -r requirements/browser.txt
 	$(PYTEST) --dist loadfile tests/sdpa/slow_*.py
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q tests/comfy/slow_browser.py
 
 # The released files, beside the torches and Pythons that they serve.
 $(RELEASE_TESTS): test-release-%: release test-build $(TOOLCHAIN)/oldest-torch/.pytest
 	ROCM_PATH=$(OWN_ROCM) $(PYTEST) tests/release/test_$*.py
-test-release-linux: $(TOOLCHAIN)/newest-torch/.pytest
-test-release-windows: wine $(TOOLCHAIN)/windows-torch-2.14.1/.ready
+test-release-linux: $(TOOLCHAIN)/newest-torch/.pytest $(TOOLCHAIN)/newest-torch/.torch
+test-release-windows: wine $(TOOLCHAIN)/windows-torch-2.16.0/.ready
 test-release-comfy: $(COMFY_HOST) $(TOOLCHAIN)/oldest-torch/.comfy
 
 # Each way to compile and install, from the last commit.
@@ -70,6 +74,10 @@ wine:
 
 $(TOOLCHAIN)/%-torch/.pytest: $(TOOLCHAIN)/%-torch/.ready requirements/dev.txt
 	$(@D)/bin/python -m pip install --quiet $(call pinned,hypothesis msgpack pytest)
+	touch $@
+
+$(TOOLCHAIN)/newest-torch/.torch: $(TOOLCHAIN)/newest-torch/.ready requirements/torch.txt
+	$(INSTALL) $(@D) -r requirements/torch.txt
 	touch $@
 
 $(TOOLCHAIN)/oldest-torch/.comfy: $(TOOLCHAIN)/oldest-torch/.pytest requirements/comfy.txt

@@ -83,6 +83,12 @@ def test_every_node_loads_and_says_what_to_do(package, clone, tmp_path, monkeypa
         assert "unzip rdna35-native-comfyui.zip into custom_nodes" in text
 
 
+def test_an_older_python_is_named(clone, monkeypatch, caplog):
+    monkeypatch.setattr(sys, "version_info", (3, 11, 9))
+    assert not asyncio.run(nodes.load_custom_node(str(clone)))
+    assert "needs Python 3.12 or later" in caplog.text
+
+
 def unregistered(name, real=torch.library.custom_op, **options):
     """A second copy of the package must not replace the operator that other tests use."""
     return real(f"{name}_of_a_copy", **options)

@@ -11,7 +11,8 @@ from cases import assert_close, structured
 from rdna35_native import reference
 
 # What `make test` compiles at least.
-TARGETS = {f"gfx{n}" for n in (1100, 1150, 1151, 1201)}
+TARGETS = {"gfx1151", "gfx1201"}
+MODELLED = [target for target in rdna_model.GPUS if target in engines.BUILT]
 # For one head of 48x48 tokens, about 4% above the worse of clang 19 and 22. In thousands: issue
 # cycles on gfx11 and on gfx12, LDS cycles, and bytes from the cache. Lower them as kernels improve.
 CEILINGS = {
@@ -72,7 +73,7 @@ def test_the_emulator_knows_every_instruction(target):
     assert emulator.unsupported_instructions(engines.EMULATED_LIBRARY, target) == set()
 
 
-@pytest.mark.parametrize("target", rdna_model.GPUS)
+@pytest.mark.parametrize("target", MODELLED)
 def test_an_exact_tile(target):
     counts = rdna_model.exact_tile(target, 128)
     gfx12 = target == "gfx1201"
@@ -89,10 +90,10 @@ def test_a_tile_in_8_bits(target):
     assert counts["wmma"] == counts["covered_wmma"] == 64
     assert counts["wide_loads"] == 8
     assert counts["lds_cycles"] == (160 if gfx12 else 288)
-    assert counts["vector"] <= (253 if gfx12 else 291)
+    assert counts["vector"] <= (192 if gfx12 else 228)
 
 
-@pytest.mark.parametrize("target", rdna_model.GPUS)
+@pytest.mark.parametrize("target", MODELLED)
 @pytest.mark.parametrize(("method", "count"), [("hyd", 4), ("anchored", 8), ("grouped", 10)])
 def test_no_launch_takes_more_cycles_or_bytes_than_it_did(target, method, count):
     qkv = rdna_model.one_head((48, 48))
@@ -120,7 +121,7 @@ def assert_within(ceilings, target, launches):
 
 def test_four_waves_share_each_simd_up_to_128_channels(kernels):
     modelled = [k for k in kernels if k.target in rdna_model.GPUS and width(k) <= 128]
-    assert {k.target for k in modelled} == set(rdna_model.GPUS)
+    assert {k.target for k in modelled} == set(MODELLED)
     assert [k for k in modelled if rdna_model.GPUS[k.target].waves(k.vgprs, k.lds_bytes) < 4] == []
 
 
@@ -138,7 +139,7 @@ def test_launches_in_a_call():
 
 def test_a_long_launch_is_cut_into_parts():
     qkv = structured(2600 * 64, 64, heads=2, key_heads=1)
-    with engines.selected("gfx1150") as engine:
+    with engines.selected("gfx1151") as engine:
         out = engine.block_diagonal(*qkv)
         parts = [launch.grid[0] for launch in engine.launches]
     assert len(parts) > 1
@@ -148,6 +149,6 @@ def test_a_long_launch_is_cut_into_parts():
 
 def test_an_unsupported_target_is_named_before_anything_is_launched():
     with engines.selected("gfx1030") as engine:
-        with pytest.raises(RuntimeError, match=r"runs on \[gfx1100, .*but the GPU is gfx1030"):
+        with pytest.raises(RuntimeError, match=r"runs on \[.*gfx1151, .*but the GPU is gfx1030"):
             engine.pisa(*structured(100, 64))
         assert engine.launches == []

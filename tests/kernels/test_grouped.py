@@ -5,7 +5,7 @@ import torch
 
 import hard_heads
 import rdna35_native
-from cases import BF16, FP16, assert_pisa_matches, dense, error, structured
+from cases import BF16, FP16, OPERATORS_REFUSAL, assert_pisa_matches, dense, error, structured
 from rdna35_native import reference
 
 GROUPED = {"method": "grouped"}
@@ -76,7 +76,7 @@ def test_the_wrapper_has_a_table_for_each_head(device):
     assert routes.query_tokens.shape == (1, 4, 5, 64)
     assert torch.equal(routes.key_tokens[0, 0], routes.key_tokens[0, 1])
     assert not torch.equal(routes.key_tokens[0, 1], routes.key_tokens[0, 2])
-    with pytest.raises(ValueError, match="q is empty"):
+    with pytest.raises(OPERATORS_REFUSAL, match="q is empty"):
         torch.ops.rdna35.pisa_blocks(q[:, :, :0], k, v)
 
 

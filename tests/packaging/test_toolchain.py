@@ -165,7 +165,7 @@ def test_the_metadata_names_the_rocm_and_asks_for_no_torch(machine, tmp_path, mo
     monkeypatch.chdir(ROOT)
     name = build_backend.prepare_metadata_for_build_wheel(str(tmp_path))
     metadata = message_from_string((tmp_path / name / "METADATA").read_text())
-    assert not [wanted for wanted in metadata.get_all("Requires-Dist") if "torch" in wanted]
+    assert "Requires-Dist" not in metadata
     version = metadata["Version"]
     assert version.endswith("+rocm7.2")
     assert name == f"rdna35_native-{version}.dist-info"

@@ -13,7 +13,7 @@ VERSION = re.search(r'(?m)^version = "(.*)"', (ROOT / "pyproject.toml").read_tex
 LINUX_WHEEL = ROOT / f"dist/rdna35_native-{VERSION}-cp312-abi3-manylinux_2_28_x86_64.whl"
 WINDOWS_WHEEL = ROOT / f"dist/rdna35_native-{VERSION}-cp312-abi3-win_amd64.whl"
 ARCHIVE = ROOT / "dist/rdna35-native-comfyui.zip"
-OLDEST_TORCH, NEWEST_TORCH = "2.9.1", "2.14.1"
+OLDEST_TORCH, NEWEST_TORCH = "2.9.1", "2.16.0"
 TEST_PATHS = [ROOT / "tests", ROOT / "tools"]
 
 

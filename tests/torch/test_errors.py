@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import rdna35_native as rdna35
-from cases import BF16, structured
+from cases import BF16, OPERATORS_REFUSAL, structured
 from rdna35_native import ops
 
 
@@ -152,7 +152,7 @@ def test_unsupported_says_why_without_raising():
 
 
 def test_the_operator_takes_ranges_as_a_flat_list():
-    with pytest.raises(ValueError, match="got 3 numbers"):
+    with pytest.raises(OPERATORS_REFUSAL, match=r"got 3 numbers.* \(invalid argument\)$"):
         torch.ops.rdna35.pisa(X, X, X, exact_ranges=[0, 5, 9])
 
 
@@ -171,7 +171,7 @@ def test_bad_block_diagonal_calls():
 
 def test_an_unknown_instruction_set(monkeypatch):
     monkeypatch.setenv("RDNA35_CPU_ISA", "sse9")
-    with pytest.raises(ValueError, match=r"RDNA35_CPU_ISA must be .* got 'sse9'"):
+    with pytest.raises(ValueError, match=r"RDNA35_CPU_ISA must be .* got 'sse9'$"):
         rdna35.pisa(X, X, X)
 
 

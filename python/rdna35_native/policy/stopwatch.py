@@ -4,7 +4,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
@@ -13,7 +12,6 @@ SAMPLE_EVERY = 13  # odd, so that positive and negative forwards take turns
 FIRST_SAMPLE = 4  # within the shortest runs
 
 Mark = float | torch.Event
-Result = TypeVar("Result")
 
 
 def mark(device: torch.device) -> Mark:
@@ -73,7 +71,9 @@ class Meter(Turns):
     def __init__(self) -> None:
         self._weight, self._watch, self._lock = 0, Stopwatch(), threading.Lock()
 
-    def run(self, device: torch.device, work: Callable[..., Result], *arguments: object) -> Result:
+    def run[Result](
+        self, device: torch.device, work: Callable[..., Result], *arguments: object
+    ) -> Result:
         with self._lock:
             stands_for = self.count()
             self._weight += stands_for

@@ -1,7 +1,7 @@
 """What an adapter needs in order to work inside torch.compile."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch._C._dynamo.eval_frame import _FrameAction as FrameAction
@@ -13,10 +13,8 @@ from .callers import named_modules, running
 
 untraced: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def only_inlined(function: Function) -> Function:
+def only_inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """torch.compile may trace through it, but must not compile it, or what it calls, by itself.
 
     After a graph break it would do that to a mode's handler, and then run the graph of one tensor

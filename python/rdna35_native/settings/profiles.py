@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-import sys
+import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -132,12 +132,6 @@ def read(path: Path) -> Profile:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    # Imported late, so that the nodes load where the package's dependencies are not installed.
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
