@@ -12,7 +12,7 @@ from rdna35_native.runtime import extension
 
 BF16, FP16 = torch.bfloat16, torch.float16
 # What torch makes of a bad argument to torch.ops.rdna35. The wrappers always raise ValueError.
-OPERATORS_REFUSAL = RuntimeError if torch.__version__ >= "2.16" else ValueError
+OPERATORS_REFUSAL = RuntimeError if torch.__version__ >= "2.15" else ValueError
 # Relative L2 error: two roundings to the input type, at most. Any one row may have four times this.
 TOLERANCE = {BF16: 2**-7, FP16: 2**-10}
 # How close two blocks' ranks must be for rounding to swap them.
