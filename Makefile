@@ -118,7 +118,7 @@ $(CK_TILE): | $(VENV)/.dev
 	$(VENV)/bin/cmake -DPROJECT_BINARY_DIR=.toolchain -DPython_EXECUTABLE=$(VENV)/bin/python \
 	  -P cmake/ck_tile.cmake
 
-$(COMFY_HOST): scripts/comfy_host.py $(wildcard requirements/comfy*.txt) | $(VENV)/.dev
+$(COMFY_HOST): scripts/comfy_host.py $(wildcard requirements/comfy*.txt) $(VENV)/.torch | $(VENV)/.dev
 	$(INSTALL) $(VENV) -r requirements/comfy.txt
 	$(VENV)/bin/python scripts/comfy_host.py $(@D)
 	touch $@
