@@ -1,6 +1,8 @@
 """One head of Anima's call, from the installed binary through its GPU path to the emulator.
 
-usage: call_on_emulator.py HIP_VERSION TARGET
+usage: call_on_emulator.py HIP_VERSION TARGET [TORCH_HIP]
+
+Without TORCH_HIP, a stand-in for that library, the stream comes from Python.
 """
 
 import ctypes
@@ -11,9 +13,11 @@ import torch
 import emulator
 import rocm_torch
 
-hip_version, target = sys.argv[1:]
+hip_version, target, *torch_hip = sys.argv[1:]
 emulator.runtime.hip_major = int(hip_version.partition(".")[0])
 hip = emulator.runtime.library()
+for library in torch_hip:
+    ctypes.CDLL(library)
 
 
 def map_as_nan(address, size):
@@ -31,7 +35,8 @@ def main():
     with emulator.device(target) as launches, emulator.mapped(read=qkv):
         for method in "hyd", "anchored":
             assert_pisa_matches(Engine(torch.ops.rdna35), *qkv, grid=(96, 96), method=method)
-    assert {launch.stream for launch in launches} == {rocm_torch.PYTHON_STREAM}
+    stream = rocm_torch.EXPORTED_STREAM if torch_hip else rocm_torch.PYTHON_STREAM
+    assert {launch.stream for launch in launches} == {stream}
 
 
 main()

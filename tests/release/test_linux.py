@@ -30,6 +30,13 @@ def binary(tmp_path):
     return unzip(LINUX_WHEEL, tmp_path) / "rdna35_native/_C.abi3.so"
 
 
+def torch_hip(folder):
+    library, runtime = folder / "libtorch_hip.so", engines.BUILD / "tests/emulator/libamdhip64.so.7"
+    flags = "-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", f"-I{TOOLCHAIN}/rocm/include"
+    run("g++", *flags, HERE / "stand_ins/torch_hip.cpp", runtime, "-o", library)
+    return library
+
+
 def test_it_needs_only_torch_and_the_c_library(binary):
     system = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libgcc_s.so.1"}
     assert needed(binary) - system - {"ld-linux-x86-64.so.2"} == {"libtorch_cpu.so"}
@@ -89,7 +96,9 @@ def test_the_operators_pass_their_tests(stack, torch, tmp_path):
 @pytest.mark.parametrize("target", ["gfx1151", "gfx1201"])
 @pytest.mark.parametrize(("stack", "hip"), [("oldest", "6.4.43482"), ("newest", "7.15.26333")])
 def test_a_head_of_anima_matches_the_reference_on_rdna(stack, hip, target, tmp_path):
-    with_linux_wheel(stack, tmp_path)(HERE / "call_on_emulator.py", hip, target)
+    # The newest is a CUDA build, whose own getter of the stream would fail without a GPU.
+    libraries = [torch_hip(tmp_path)] if stack == "newest" else []
+    with_linux_wheel(stack, tmp_path)(HERE / "call_on_emulator.py", hip, target, *libraries)
 
 
 @pytest.mark.parametrize("version", ["2.9.1+rocm7.2.0", "2.10.0a0+rocm7.10.0a20251015"])
