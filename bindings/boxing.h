@@ -122,7 +122,7 @@ class Library {
       return call(Function, stack);
     } catch (const std::exception& error) {
       invalid_argument = dynamic_cast<const std::invalid_argument*>(&error);
-      // torch 2.16 turns either kind into a RuntimeError, so ops.py tells them apart by this.
+      // From 2.15 torch turns either kind into a RuntimeError, so ops.py goes by this.
       const char* const mark = invalid_argument ? " (invalid argument)" : "";
       std::snprintf(message, sizeof message, "%.1000s%s", error.what(), mark);
     }

@@ -31,7 +31,8 @@ class Broadcast {
   RDNA35_INLINE float operator[](int e) const { return copies_[e % 2]; }
 
  private:
-  float __attribute__((ext_vector_type(2))) copies_;
+  using Pair = float __attribute__((ext_vector_type(2)));
+  Pair copies_;
 };
 
 // What lane l ^ 16 holds.
