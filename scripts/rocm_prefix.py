@@ -21,8 +21,8 @@ HEADERS_VERSION = "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=4
 def install_headers(prefix: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         download = ["download", "--quiet", "--no-deps", "--dest", folder, HEADERS_WHEEL]
-        for_any_python = "--python-version=3.12"  # one that this old wheel was built for
-        subprocess.run([sys.executable, "-m", "pip", *download, for_any_python], check=True)
+        old_python = "--python-version=3.12"  # one that this old wheel was built for
+        subprocess.run([sys.executable, "-m", "pip", *download, old_python], check=True)
         with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
             for entry in wheel.infolist():
                 if entry.filename.startswith(f"{HEADERS}include/hip/"):

@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@v7
       - name: The tag names the version
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" pyproject.toml
-      - run: make test test-release FULL=1
+      - run: make test test-races test-release FULL=1
       - uses: actions/upload-artifact@v7
         with:
           name: dist
