@@ -73,6 +73,17 @@ def test_the_probes_may_miss_the_rows_that_escape_a_sink(seed):
     assert (errors <= 1.5 * DEFAULT_TOLERANCE).all()
 
 
+@pytest.mark.parametrize("seed", [17, 64])
+def test_a_share_behind_a_sink_is_steady_enough_for_guidance(seed):
+    torch.manual_seed(seed)
+    *qkv, grid = hard_heads.sink()
+    pair = [x.half() for x in qkv], [(x + 0.01 * torch.randn(x.shape)).half() for x in qkv]
+    out, near = (rdna35_native.attention(*x, grid=grid).double() for x in pair)
+    want, near_want = (dense(*x) for x in pair)
+    amplified = head_errors(out.lerp(near, 7), want.lerp(near_want, 7))
+    assert (amplified <= 1.5 * head_errors(out, want)).all()
+
+
 @pytest.mark.parametrize("case", [hard_heads.sink, hard_heads.large_token])
 def test_sinks_and_outliers_are_routed_as_in_the_reference(engine, case):
     grid, ((qkv, _), _) = guided_pair(case)

@@ -50,7 +50,7 @@ def test_it_holds_the_machine_code_that_the_suite_ran(binary):
         for target, code in code_object.from_file(engines.EMULATED_LIBRARY)
         if target in released.values()
     ]
-    assert {target for _, target in tested} >= {"gfx1151", "gfx1201"}
+    assert {target for _, target in tested} >= {"gfx1100", "gfx1150", "gfx1151", "gfx1201"}
     assert [target for same, target in tested if not same] == []
 
 

@@ -32,11 +32,11 @@ struct Budgets {
   RDNA35_INLINE static void run(const Job& job, int head, Shared& shared) {
     const float* const results = job.errors(head, Levels::kCount);
     const float inverse = 1 / moments(job, results, 1).sum;
-    // Behind a sink, a few rows hold most of the result, and the probes can miss the worst.
-    // They can even miss them all, so a sink also sets a least share.
+    // Where a few rows hold most of the result, the probes can miss the worst. Behind a sink they
+    // can even miss them all, so that sets a least share, and chosen_share() takes over the doubt.
     const float unevenness = 8 * moments(job, results, inverse).sum_of_squares;
     const float severity = job.sinks.template severity<E>(head);
-    const float doubt = (1 + unevenness * unevenness) * (1 + severity / 2);
+    const float doubt = 1 + unevenness * unevenness * (1 - severity);
     const float least = fmaxf(severity / 2, share_for_outliers(job, head));
     RDNA35_UNROLL
     for (int first = 0; first < Levels::kCount; first += E::kWaves) {
@@ -46,8 +46,7 @@ struct Budgets {
     }
     E::sync();
     if (E::wave() != 0) return;
-    const float share =
-        fmaxf(fmaxf(least_share(shared.errors), worthwhile_share(job, shared.errors)), least);
+    const float share = fmaxf(chosen_share(job, shared.errors, severity), least);
     // Most of a dense call is not worth an error. This reaches 1 without a jump.
     const float stretched = fminf(share + fmaxf(share - 0.5f, 0) / 2, 1);
     const int pairs = Levels::pairs(stretched, job.risks, head);
@@ -86,12 +85,28 @@ struct Budgets {
     return 4 * E::wave_sum(captured);
   }
 
+  // Behind a sink a probe or two make the forecast, and a share that followed them would jump with
+  // the input. So it is the mean over a range of forecasts, from 2^-4 to 2^7 times this one at
+  // most.
+  RDNA35_INLINE static float chosen_share(const Job& job, const Errors& errors, float severity) {
+    constexpr int kTrials = 16;
+    constexpr float kLowest = -4, kHighest = 7;
+    float sum = 0;
+    for (int trial = E::lane(); trial < kTrials; trial += E::kLanes) {
+      const float octaves = kLowest + (trial + 0.5f) * ((kHighest - kLowest) / kTrials);
+      const float factor = E::exp2(severity * octaves);
+      sum += fmaxf(least_share(errors, factor), worthwhile_share(errors, factor * job.price));
+    }
+    return E::wave_sum(sum) / kTrials;
+  }
+
   // That stays within the tolerance. It comes down from dense attention until a level fails, as a
   // NaN does.
-  RDNA35_INLINE static float least_share(const Errors& errors) {
+  RDNA35_INLINE static float least_share(const Errors& errors, float factor) {
     float passed = 1, margin = 0;
     for (int level = Levels::kCount - 1; level >= 0; --level) {
-      const float share = Levels::share(level), excess = errors[level] * errors[level] - 1;
+      const float share = Levels::share(level), error = factor * errors[level];
+      const float excess = error * error - 1;
       if (!(excess <= 0)) return passed - (passed - share) * fmaxf(margin / (margin + excess), 0);
       passed = share;
       margin = -excess;
@@ -101,16 +116,17 @@ struct Budgets {
 
   // Pictures gain most if every head buys blocks until they no longer lower its error at one price.
   // The minimum is soft, so that the share moves smoothly with the input.
-  RDNA35_INLINE static float worthwhile_share(const Job& job, const Errors& errors) {
+  RDNA35_INLINE static float worthwhile_share(const Errors& errors, float price) {
     constexpr float kSharpness = 12;
     float sum = 0, weights = 0;
-    for (int level = E::lane(); level < Levels::kCount; level += E::kLanes) {
-      const float cost = Levels::share(level) + job.price * errors[level];
+    RDNA35_UNROLL
+    for (int level = 0; level < Levels::kCount; ++level) {
+      const float cost = Levels::share(level) + price * errors[level];
       const float weight = E::exp2(-kSharpness * E::log2(cost));
       sum += weight * Levels::share(level);
       weights += weight;
     }
-    return E::wave_sum(sum) / E::wave_sum(weights);
+    return sum / weights;
   }
 };
 
