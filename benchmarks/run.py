@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import itertools
 import math
 import pkgutil
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,7 @@ from tables import Row, print_heading, print_table
 CPP_CALLS = 16  # in one call of cpp_api.cpp's operators
 DIAGONAL, DENSE = "block_diagonal", "SDPA"
 INTERFACES = "C++", "torch", "ComfyUI"
+SHORT_TOKENS = 3072, 4096, 6144, 8192, 16384
 
 
 class Benchmark:
@@ -161,6 +163,18 @@ class Benchmark:
                 "On noise": f"{dense:.3f} ({theirs[0] / dense:.2f}x as fast as {DENSE})",
             }
 
+    def short_rows(self) -> Iterator[Row]:
+        """What probing adds to a call that then needs every block."""
+        shapes = itertools.product((32, 8), (40, 64, 96, 128, 256))
+        for heads, dim in shapes if self.device.type == "cuda" else ():
+            costs = {f"{tokens:,}": self.over_dense(heads, tokens, dim) for tokens in SHORT_TOKENS}
+            yield {"Heads": f"{heads}", "D": f"{dim}", **costs}
+
+    def over_dense(self, heads: int, tokens: int, dim: int) -> str:
+        attend = partial(rdna35.attention, *calls.noise(self.device, 1, heads, tokens, dim))
+        probed, dense = self.medians(attend, partial(attend, tolerance=0))
+        return f"{probed / dense:.2f}x"
+
     def long_rows(self) -> Iterator[Row]:
         """GPU only: torch keeps no statistics of CPU memory."""
         shapes = (32, calls.TOKENS), (24, 92_160), (24, 314_437), (1, rdna35.MAX_TOKENS)
@@ -189,7 +203,7 @@ def is_plain(case: Case) -> bool:
 
 @torch.inference_mode()
 def main() -> None:
-    tables = ["held", "attention", "models", "real", "options", "head_sizes", "long"]
+    tables = ["held", "attention", "short", "models", "real", "options", "head_sizes", "long"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--device", default="cuda" if rdna35.engine_for("cuda") else "cpu")
@@ -215,6 +229,7 @@ def main() -> None:
     rows = {
         "held": benchmark.held_rows(),
         "attention": benchmark.attention_rows(),
+        "short": benchmark.short_rows(),
         "models": benchmark.rows(calls.models(device), sparse_peers=True, diagonal=True),
         "real": benchmark.rows(calls.real(device, args.model), sparse_peers=True, diagonal=False),
         "options": benchmark.rows(calls.options(device), sparse_peers=False, diagonal=False),
