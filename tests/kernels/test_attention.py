@@ -28,12 +28,13 @@ GUIDANCE = math.hypot(7, 6)  # on noise: it weighs two results by 7 and -6
 
 
 @functools.cache
-def guided_pair(case):
+def guided_pair(case, seed=0, dtype=BF16):
     """Two inputs 1% apart, each with its dense result, on the CPU."""
     with torch.device("cpu"):
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         *qkv, grid = case()
-        near = [(x + 0.01 * torch.randn(x.shape)).bfloat16() for x in qkv]
+        near = [(x + 0.01 * torch.randn(x.shape)).to(dtype) for x in qkv]
+        qkv = [x.to(dtype) for x in qkv]
         return grid, [(x, dense(*x)) for x in (qkv, near)]
 
 
@@ -75,12 +76,9 @@ def test_the_probes_may_miss_the_rows_that_escape_a_sink(seed):
 
 @pytest.mark.parametrize("seed", [17, 64])
 def test_a_share_behind_a_sink_is_steady_enough_for_guidance(seed):
-    torch.manual_seed(seed)
-    *qkv, grid = hard_heads.sink()
-    pair = [x.half() for x in qkv], [(x + 0.01 * torch.randn(x.shape)).half() for x in qkv]
-    out, near = (rdna35_native.attention(*x, grid=grid).double() for x in pair)
-    want, near_want = (dense(*x) for x in pair)
-    amplified = head_errors(out.lerp(near, 7), want.lerp(near_want, 7))
+    grid, ((qkv, want), (near, near_want)) = guided_pair(hard_heads.sink, seed, FP16)
+    out, near_out = (rdna35_native.attention(*x, grid=grid).double() for x in (qkv, near))
+    amplified = head_errors(out.lerp(near_out, 7), want.lerp(near_want, 7))
     assert (amplified <= 1.5 * head_errors(out, want)).all()
 
 
